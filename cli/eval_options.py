@@ -38,4 +38,8 @@ Python = Annotated[
     str | None, typer.Option(metavar="PATH", help="The interpreter that has verifiers. Default: this one.")
 ]
 Install = Annotated[bool | None, typer.Option("--install", help="Install a hub environment that is missing.")]
+Executor = Annotated[str | None, typer.Option(metavar="local|ray", help="Where rollouts run. Default: local.")]
+RayAddress = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="The Ray cluster. Default: RAY_ADDRESS, else one is started here.")
+]
 Rich = Annotated[str | None, typer.Option(metavar="BOOL", help="Show a live progress bar. Default: in a terminal.")]

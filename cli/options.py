@@ -15,6 +15,10 @@ DbOption = Annotated[
     str | None,
     typer.Option("--db", metavar="URL", help="The database. Default: RUNS_DATABASE_URL, else SQLite inside the root."),
 ]
+ArtifactsOption = Annotated[
+    str | None,
+    typer.Option("--artifacts", metavar="URL", help="Keep attachments in s3://BUCKET/PREFIX. The store remembers it."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 
 PassThreshold = Annotated[

@@ -13,7 +13,7 @@ from ..layout.errors import InputError
 _TABLES = ("sampling", "args", "extra_env_kwargs", "env", "agents", "headers", "prices", "tags")
 _TEXT_TABLES = ("headers", "tags")
 _SHORT = {"-a": "--args", "-x": "--extra_env_kwargs", "-S": "--sampling"}
-_NOT_SETTINGS = ("run", "as_json", "root", "db", "push_braintrust", "project")
+_NOT_SETTINGS = ("run", "as_json", "root", "db", "artifacts", "push_braintrust", "project")
 _SAMPLING_FLAGS = ("max_tokens", "temperature")
 _TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _FLAG = re.compile(r"--[A-Za-z]|-[A-Za-z]$")

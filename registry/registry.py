@@ -40,7 +40,9 @@ class Registry:
         self._keeping = threading.Lock()
 
     @classmethod
-    def open(cls, root: StrPath | None = None, db: StrPath | None = None, *, save: bool = True) -> Self:
+    def open(
+        cls, root: StrPath | None = None, db: StrPath | None = None, *, save: bool = True, artifacts: str | None = None
+    ) -> Self:
         """Open the store, which is created only when a run is started. With `save=False` all stays in memory."""
         store = Store.locate(root, db) if save else Store.in_memory()
         try:

@@ -35,13 +35,14 @@ def evaluate(
     registry: Registry | None = None,
     root: StrPath | None = None,
     db: StrPath | None = None,
+    artifacts: str | None = None,
     **settings: Any,
 ) -> list[Run]:
     """Run an eval, and return its runs: one for each model. `settings` are the fields of `EvalConfig`.
 
     Bad input raises InputError before any model call. A run that its endpoint made fail comes back as `failed`.
     """
-    return run_to_end(evaluate_async(taskset, registry=registry, root=root, db=db, **settings))
+    return run_to_end(evaluate_async(taskset, registry=registry, root=root, db=db, artifacts=artifacts, **settings))
 
 
 async def evaluate_async(
@@ -50,6 +51,7 @@ async def evaluate_async(
     registry: Registry | None = None,
     root: StrPath | None = None,
     db: StrPath | None = None,
+    artifacts: str | None = None,
     **settings: Any,
 ) -> list[Run]:
     """`evaluate` for async code. Cancelling it keeps every finished episode and marks the run `interrupted`."""
@@ -63,7 +65,7 @@ async def evaluate_async(
     configs = configs_from(settings)
     if registry is not None:
         return await run_evals(registry, configs, taskset=given)
-    with await asyncio.to_thread(Registry.open, root, db, save=configs[0].save) as own:
+    with await asyncio.to_thread(Registry.open, root, db, save=configs[0].save, artifacts=artifacts) as own:
         return await run_evals(own, configs, taskset=given)
 
 

@@ -7,7 +7,7 @@ import typer
 
 from .. import eval_options as shared
 from .. import output
-from ..options import DbOption, JsonOption, RootOption
+from ..options import ArtifactsOption, DbOption, JsonOption, RootOption
 from ..settings import settings_of
 
 
@@ -58,6 +58,8 @@ def evaluate(
     max_total_tokens: shared.MaxTotalTokens = None,
     python: shared.Python = None,
     install: shared.Install = None,
+    executor: shared.Executor = None,
+    ray_address: shared.RayAddress = None,
     provider: Annotated[str | None, typer.Option(help="A label. Default: the endpoint's host.")] = None,
     environment: Annotated[str | None, typer.Option(help="A label for where the run happens, such as CI.")] = None,
     layout: Annotated[
@@ -70,6 +72,7 @@ def evaluate(
     as_json: JsonOption = False,
     root: RootOption = None,
     db: DbOption = None,
+    artifacts: ArtifactsOption = None,
 ) -> None:
     """Run an eval and record it.
 
@@ -88,7 +91,7 @@ def evaluate(
     if push_braintrust:
         check_push_settings(project)
     display = Display(configs[0].rich)
-    with Registry.open(root, db, save=configs[0].save) as registry:
+    with Registry.open(root, db, save=configs[0].save, artifacts=artifacts) as registry:
         push = partial(push_after_eval, registry, project=project, flags=store_flags(registry, root, db))
         work = partial(run_evals, registry, configs, display)
         code = run_and_report(ctx, registry, display, work, push if push_braintrust else None)

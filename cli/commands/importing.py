@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from .. import output
-from ..options import DbOption, JsonOption, RootOption
+from ..options import ArtifactsOption, DbOption, JsonOption, RootOption
 from ..run_table import print_runs
 
 _MOST_PROBLEMS = 50
@@ -16,13 +16,14 @@ def import_runs(
     as_json: JsonOption = False,
     root: RootOption = None,
     db: DbOption = None,
+    artifacts: ArtifactsOption = None,
 ) -> None:
     """Import verifiers outputs, Stagehand trajectories, or runs from another runreg store."""
     from ...registry import Registry
     from ...registry.importing.paths import import_paths
     from ...registry.queries.runs import list_runs
 
-    with Registry.open(root, db) as registry:
+    with Registry.open(root, db, artifacts=artifacts) as registry:
         report = import_paths(registry, *paths)
         rows = list_runs(registry.store, ids=[run.id for run in report.runs])
     if as_json:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from .. import eval_options as shared
-from ..options import DbOption, JsonOption, RootOption, RunArgument
+from ..options import ArtifactsOption, DbOption, JsonOption, RootOption, RunArgument
 from ..settings import settings_of
 
 # Accepted only so that a change is refused by its name, and a repeated value is fine.
@@ -26,10 +26,13 @@ def resume(
     taskset: Annotated[str | None, typer.Option(metavar="PATH", help="Where the taskset's file has moved to.")] = None,
     python: shared.Python = None,
     install: shared.Install = None,
+    executor: shared.Executor = None,
+    ray_address: shared.RayAddress = None,
     rich: shared.Rich = None,
     as_json: JsonOption = False,
     root: RootOption = None,
     db: DbOption = None,
+    artifacts: ArtifactsOption = None,
     model: Annotated[list[str] | None, typer.Option("--model", "-m", hidden=True)] = None,
     num_tasks: Annotated[int | None, typer.Option("--num-tasks", "-n", hidden=True)] = None,
     num_rollouts: Annotated[int | None, typer.Option("--num-rollouts", "-r", hidden=True)] = None,
@@ -49,5 +52,5 @@ def resume(
 
     settings = settings_of(ctx)
     display = Display(settings.get("rich"))
-    with Registry.open(root, db) as registry:
+    with Registry.open(root, db, artifacts=artifacts) as registry:
         raise typer.Exit(run_and_report(ctx, registry, display, lambda: resume_run(registry, run, settings, display)))

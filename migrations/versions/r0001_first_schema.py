@@ -66,7 +66,13 @@ def upgrade() -> None:
 def create_run_tables(postgres: bool) -> None:
     info = op.create_table("registry_info", *required(NAME, "id"), sa.PrimaryKeyConstraint("id"))
     op.bulk_insert(info, [{"id": uuid.uuid4().hex}])
-    op.create_table("root_rows", *required(NAME, "id"), *required(TEXT, "host path"), sa.PrimaryKeyConstraint("id"))
+    op.create_table(
+        "root_rows",
+        *required(NAME, "id"),
+        *required(TEXT, "host path"),
+        *optional(TEXT, "artifacts"),
+        sa.PrimaryKeyConstraint("id"),
+    )
     op.create_table(
         "run_rows",
         sa.Column("run", INT, primary_key=True),

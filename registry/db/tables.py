@@ -38,7 +38,11 @@ def _episode_part(name: str, own_key: str, *columns: SchemaItem) -> sa.Table:
 registry_info = sa.Table("registry_info", metadata, sa.Column("id", NAME, primary_key=True))
 
 root_rows = sa.Table(
-    "root_rows", metadata, sa.Column("id", NAME, primary_key=True), *_columns(TEXT, "host path", null=False)
+    "root_rows",
+    metadata,
+    sa.Column("id", NAME, primary_key=True),
+    *_columns(TEXT, "host path", null=False),
+    *_columns(TEXT, "artifacts"),  # the object store that holds its blobs, if one does
 )
 
 run_rows = sa.Table(

@@ -1,0 +1,1 @@
+"""Run rollouts on a Ray cluster."""
