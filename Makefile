@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint verifiers test-model soak
+.PHONY: demo test lint verifiers test-model soak bench bench-growth
 
 demo: $(VENV)/.core
 	$(BIN)/runs demo
@@ -29,6 +29,13 @@ test-model: $(VENV)/.dev $(if $(RUNS_TEST_MODEL_URL),,.venv-model/.ready)
 
 soak: $(VENV)/.dev
 	$(BIN)/pytest -m soak -n auto --maxprocesses 8 -rP
+
+# Both take options as ARGS, such as ARGS=--help.
+bench: $(VENV)/.dev
+	@$(BIN)/python -m benchmarks.versus $(ARGS)
+
+bench-growth: $(VENV)/.dev
+	@$(BIN)/python -m benchmarks.growth $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

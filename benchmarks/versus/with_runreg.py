@@ -1,0 +1,77 @@
+"""runreg's side. The store is the one that the environment names."""
+
+import random
+import sys
+from importlib import import_module
+
+from runreg import cli
+
+from .. import require, standard
+from ..episodes import episode_of
+from ..measuring import Clock, median_seconds
+from ..places import Place
+from . import FETCHES
+
+
+def record(runs: int, count: int, layout: str = "packed", batched: bool = True) -> dict[str, float]:
+    """`per_s` covers whole runs, from their start to the sync of their files. `calls_per_s` leaves those ends out."""
+    place, whole, calls = Place.inherited(), Clock(), Clock()
+    place.create()
+    empty = place.size()
+    with place.open() as registry:
+        for number in range(runs):
+            episodes = map(episode_of, standard.samples(number, count))
+            with (
+                whole.running(),
+                registry.start_run(standard.EXPERIMENT, model=standard.MODEL, layout=layout) as run,
+                calls.running(),
+            ):
+                if batched:
+                    run.record_many(episodes)
+                else:
+                    for episode in episodes:
+                        run.record(episode)
+    total = runs * count
+    size = place.size() - empty
+    place.require_episodes(total)
+    require("episode directories", len(list(place.root.glob("*/*/*/episode.json"))), total * (layout == "tree"))
+    return whole.rates(total) | {"calls_per_s": total / calls.seconds, "bytes": size / total}
+
+
+def mean_rewards(runs: int, count: int) -> dict[str, float]:
+    clock = Clock()
+    with Place.inherited().open() as registry, clock.running():
+        rows = registry.sql("select task_id, avg(reward) as mean from episodes group by task_id")
+    means = {row["task_id"]: round(row["mean"], 9) for row in rows}
+    require("the means are right", means == standard.mean_rewards(runs, count), True)
+    return {"seconds": clock.seconds}
+
+
+def fetch(runs: int, count: int) -> dict[str, float]:
+    with Place.inherited().open() as registry:
+        ids = [row["id"] for row in registry.sql("select id from traces")]
+        require("traces", len(ids), runs * count)
+
+        def read(trace_id: str) -> None:
+            require("the answer's length", len(registry.get_trace(trace_id).messages[-1].content), standard.ANSWER_SIZE)
+
+        return {"seconds": median_seconds(read, random.Random(0).choices(ids, k=FETCHES))}
+
+
+def evaluate(url: str, count: int, concurrency: int, layout: str) -> dict[str, float]:
+    """The command itself, called in this process so that the imports can be left out as they are for Inspect."""
+    from ..taskset import eval_arguments
+
+    for module in ("openai", "aiohttp", "runreg.cli.app", "runreg.runner.evaluation", "runreg.runner.native.engine"):
+        import_module(module)
+    place, clock = Place.inherited(), Clock()
+    place.create()
+    standard.samples(0, count)
+    sys.argv = ["runs", *eval_arguments(url, count, "-c", concurrency, "--layout", layout, "--args.prepared", "true")]
+    with clock.running():
+        try:
+            cli.main()
+        except SystemExit as end:
+            require("the exit code of `runs eval`", end.code or 0, 0)
+    place.require_episodes(count)
+    return clock.rates(count)
