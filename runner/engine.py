@@ -37,6 +37,10 @@ class Engine(ABC):
         """What affects results but stands in code and not in the config. A resume refuses a change to it."""
         return {}
 
+    def key_variables(self) -> set[str]:
+        """The names of the variables that hold its models' keys."""
+        return set()
+
     @abstractmethod
     def tasks(self) -> AsyncGenerator[Task]:
         """Fresh tasks, in the source's own order. An id is left empty unless the source has one."""

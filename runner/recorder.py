@@ -57,7 +57,7 @@ class Recorder:
             # The rollout still counts, as an error: with its transcript if that is not what was refused.
             for keep_transcripts in (True, False):
                 if isinstance(outcome, InputError) and isinstance(outcomes[index], InputError):
-                    stand_ins = [_refused(item, outcome, keep_transcripts=keep_transcripts) for item in groups[index]]
+                    stand_ins = [refused(item, outcome, keep_transcripts=keep_transcripts) for item in groups[index]]
                     (outcomes[index],) = self._commit([stand_ins])
         return outcomes
 
@@ -73,7 +73,7 @@ class Recorder:
             return error
 
 
-def _refused(episode: Episode, error: InputError, *, keep_transcripts: bool) -> Episode:
+def refused(episode: Episode, error: InputError, *, keep_transcripts: bool) -> Episode:
     bare: dict[str, Any] = {"rewards": {}, "metrics": {}, "info": {}, "source": None}
     return Episode(
         task=episode.task if keep_transcripts else Task(id=episode.task.id, hash=episode.task.hash),

@@ -47,6 +47,9 @@ class ModelPool:
             self._transports[address] = HttpTransport(address, self._config.headers if is_own else {}, self._config)
         return self._transports[address]
 
+    def key_variables(self) -> set[str]:
+        return {address.key_variable for address in self._transports if address and address.key_variable}
+
     def _on_halt(self, halt: Halt) -> None:
         self.halt = self.halt or halt
 

@@ -59,6 +59,9 @@ class NativeEngine(Engine):
         agents = {name: role.settings() for name, role in self.roles.items()}
         return {"agents": agents, "weights": self.rubric.weights()}
 
+    def key_variables(self) -> set[str]:
+        return self._models.key_variables()
+
     def connect(self) -> None:
         """Check every agent's key before the first call."""
         for role in self.roles.values():
