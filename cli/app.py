@@ -12,6 +12,7 @@ from ..layout.errors import InputError, RunregError
 from . import output
 from .commands import (
     braintrust,
+    checkout,
     compare,
     db,
     demo,
@@ -60,6 +61,7 @@ app.command("sql")(sql.sql)
 app.command("tag")(tag.tag)
 app.command("import")(importing.import_runs)
 app.command("export")(exporting.export)
+app.command("checkout")(checkout.checkout)
 app.command("link-braintrust")(braintrust.link_braintrust)
 app.command("push-braintrust")(braintrust.push_braintrust)
 app.command("doctor")(maintenance.doctor)

@@ -17,7 +17,11 @@ DbOption = Annotated[
 ]
 ArtifactsOption = Annotated[
     str | None,
-    typer.Option("--artifacts", metavar="URL", help="Keep attachments in s3://BUCKET/PREFIX. The store remembers it."),
+    typer.Option(
+        "--artifacts",
+        metavar="URL",
+        help="Keep attachments in s3://BUCKET/PREFIX from now on. Default: RUNS_ARTIFACTS.",
+    ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ..registry import Registry, Run
 from ..registry.analysis.estimates import Interval
 from ..registry.analysis.summary import Latency, Summary, summarize
+from ..registry.artifacts import Artifacts
 from . import figures, output
 from .run_table import tags_text
 
@@ -62,9 +63,31 @@ def _environment(run: Run) -> str | None:
     return env.id and (f"{env.id} ({known})" if known else env.id)
 
 
+def artifacts_place(artifacts: Artifacts) -> str | None:
+    """Where they lie, unless that is a disk of this machine."""
+    if place := artifacts.elsewhere:
+        return f"in {place}, out of reach from here"
+    return artifacts.bucket and f"in {artifacts.bucket}"
+
+
+def _artifacts(registry: Registry, run: Run) -> str | None:
+    artifacts = Artifacts(registry.store, run)
+    return f"{amount:,} {place}" if (place := artifacts_place(artifacts)) and (amount := artifacts.count()) else None
+
+
+def _files(registry: Registry, run: Run) -> str | None:
+    store = registry.store
+    if run.dir is None:
+        return None
+    root = store.root_named(run.root_id)
+    place = str(root.path / run.dir) if root else f"in {store.place_of(run.root_id)}"
+    if store.root and store.root.is_checkout(run.dir) and (copy := store.root.path / run.dir).exists():
+        return f"{place}\nchecked out in {copy}"
+    return place if root or run.layout == "adopted" else f"{place}\n`runs checkout` writes them here"
+
+
 def print_run(registry: Registry, run: Run, *, pass_threshold: float = 0.5) -> None:
     summary = summarize(registry, run.id, pass_threshold=pass_threshold)
-    root = registry.store.root_named(run.root_id)
     planned = f" of {run.planned_episodes:,} planned" if (run.planned_episodes or 0) > summary.episodes else ""
     took = f", took {(run.finished_at - run.started_at).total_seconds():,.1f} s" if run.finished_at else ""
     output.heading(f"Run {run.id}")
@@ -89,7 +112,8 @@ def print_run(registry: Registry, run: Run, *, pass_threshold: float = 0.5) -> N
             ("parent run", run.parent_run_id),
             ("braintrust", run.braintrust_url or run.braintrust_id),
             ("git", run.git_commit and run.git_commit[:12] + (" (with changes)" if run.git_dirty else "")),
-            ("files", run.dir and (str(root.path / run.dir) if root else f"in {registry.store.place_of(run.root_id)}")),
+            ("files", _files(registry, run)),
+            ("artifacts", _artifacts(registry, run)),
         ]
     )
     for rows, print_section in (

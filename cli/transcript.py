@@ -26,7 +26,8 @@ def _json(value: object) -> str | None:
     return None if value is None or value == {} else value if isinstance(value, str) else output.json_text(value)
 
 
-def print_episode(episode: Episode) -> None:
+def print_episode(episode: Episode, artifacts_place: str | None = None) -> None:
+    artifacts = [f"{item.name} ({item.bytes:,} bytes)" for item in episode.artifacts]
     output.heading(f"Episode {episode.id}")
     output.fields(
         [
@@ -41,7 +42,7 @@ def print_episode(episode: Episode) -> None:
             ("result", _json(episode.result)),
             ("info", _json(episode.info)),
             ("supersedes", episode.supersedes),
-            ("artifacts", "\n".join(f"{item.name} ({item.bytes:,} bytes)" for item in episode.artifacts)),
+            ("artifacts", "\n".join([*artifacts, artifacts_place] if artifacts and artifacts_place else artifacts)),
             ("directory", episode.dir),
         ]
     )

@@ -19,6 +19,24 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
+def file_digest(path: Path) -> str | None:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        return None
+
+
+def is_digest(text: str) -> bool:
+    return bool(_DIGEST.fullmatch(text))
+
+
+def require_digest(sha256: str) -> str:
+    if not is_digest(sha256):
+        raise InputError(f"{sha256!r} is not a SHA-256 digest.")
+    return sha256
+
+
 class Blobs(Protocol):
     def put(self, data: bytes) -> str:
         """Store `data` durably and return its digest."""
@@ -32,15 +50,13 @@ class Blobs(Protocol):
 class DiskBlobs:
     def __init__(self, directory: Path, locks: Path) -> None:
         self.directory = directory
-        self._locks = locks
+        self.locks = locks
 
     def _lock(self, sha256: str) -> AbstractContextManager[None]:
-        return locked(self._locks / f"blobs-{sha256[0]}.lock")
+        return locked(self.locks / f"blobs-{sha256[0]}.lock")
 
     def path(self, sha256: str) -> Path:
-        if not _DIGEST.fullmatch(sha256):
-            raise InputError(f"{sha256!r} is not a SHA-256 digest.")
-        return self.directory / sha256[:2] / sha256
+        return self.directory / require_digest(sha256)[:2] / sha256
 
     def has(self, sha256: str) -> bool:
         return self.path(sha256).is_file()
@@ -77,6 +93,12 @@ class DiskBlobs:
         if digest(data) != sha256:
             raise StorageError(f"The blob {path} is damaged: its content does not match its name.")
         return data
+
+    def place(self, sha256: str, target: Path) -> None:
+        """Give `target` the blob's content. A lost blob is `doctor`'s to report, and must not hold up the rest."""
+        if self.has(sha256):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            atomic.link(self.path(sha256), target)
 
     def files(self) -> Iterator[Path]:
         """Every blob, and what killed writers left half written."""

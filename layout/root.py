@@ -5,6 +5,7 @@ from pathlib import Path
 
 from . import atomic, codec
 from .blobs import DiskBlobs
+from .bucket_blobs import BucketBlobs
 from .errors import InputError, StorageError
 
 FORMAT_VERSION = 1
@@ -27,6 +28,8 @@ class Binding:
     registry_id: str
     database: str | None
     """For messages only, and without a password. None stands for the SQLite file inside the root."""
+    artifacts: str | None = None
+    """The `s3://` location of the root's blobs. None stands for the directory inside the root."""
 
 
 class Root:
@@ -35,8 +38,25 @@ class Root:
         self.hidden = path / HIDDEN
         self.database_file = self.hidden / "registry.db"
         self.binding_file = self.hidden / "store.json"
-        self.blobs = DiskBlobs(self.hidden / "blobs", self.hidden / "locks")
+        self.disk_blobs = DiskBlobs(self.hidden / "blobs", self.hidden / "locks")
         self.trash = self.hidden / "trash"
+        self.checkouts = self.hidden / "checkouts"
+        """Holds an empty file for each directory of the root that is only a copy of another root's run."""
+        self._bucket_blobs: BucketBlobs | None = None
+
+    @property
+    def bucket_blobs(self) -> BucketBlobs | None:
+        """Looked up each time until there are any, since another process may give the root a bucket."""
+        if self._bucket_blobs is None and (binding := self.binding()) and binding.artifacts:
+            self._bucket_blobs = BucketBlobs(binding.artifacts, binding.root_id, self.disk_blobs)
+        return self._bucket_blobs
+
+    @property
+    def blobs(self) -> DiskBlobs | BucketBlobs:
+        return self.bucket_blobs or self.disk_blobs
+
+    def is_checkout(self, name: str) -> bool:
+        return (self.checkouts / name).is_file()
 
     def lock_file(self, name: str) -> Path:
         return self.hidden / "locks" / f"{name}.lock"
@@ -56,7 +76,7 @@ class Root:
         try:
             fields = codec.loads(self.binding_file.read_bytes())
             require_known_format(fields["format_version"], self.binding_file)
-            return Binding(fields["root_id"], fields["registry_id"], fields["database"])
+            return Binding(fields["root_id"], fields["registry_id"], fields["database"], fields.get("artifacts"))
         except FileNotFoundError:
             return None
         except NotADirectoryError:

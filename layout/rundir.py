@@ -112,10 +112,7 @@ class RunDirectory:
         """Write `files`, after a link to the blob of each `(name, sha256)`."""
         path = self.episode_path(episode_dir)
         for name, sha256 in artifacts:
-            if self.root.blobs.has(sha256):  # a lost blob is `doctor`'s to report, and must not hold up the rest
-                target = Path(path, "artifacts", artifact_path(name))
-                target.parent.mkdir(parents=True, exist_ok=True)
-                atomic.link(self.root.blobs.path(sha256), target)
+            self.root.blobs.place(sha256, Path(path, "artifacts", artifact_path(name)))
         for name, content in files.items():
             try:
                 atomic.write(f"{path}/{name}", content)

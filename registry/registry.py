@@ -9,10 +9,11 @@ from typing import Any, Literal, Self
 import sqlalchemy as sa
 
 from ..layout.atomic import StrPath
-from ..layout.blobs import digest
 from ..layout.root import Root
+from .artifacts import Artifacts
+from .checkout import Checkout, check_out
 from .db.tables import run_rows
-from .errors import InputError, NotFoundError, StorageError
+from .errors import InputError, NotFoundError
 from .queries import episodes as records
 from .queries.runs import RunFilter, RunName, list_runs, resolve_run
 from .queries.sql import user_query
@@ -43,10 +44,15 @@ class Registry:
     def open(
         cls, root: StrPath | None = None, db: StrPath | None = None, *, save: bool = True, artifacts: str | None = None
     ) -> Self:
-        """Open the store, which is created only when a run is started. With `save=False` all stays in memory."""
-        store = Store.locate(root, db) if save else Store.in_memory()
+        """Open the store, which is created only when a run is started. With `save=False` all stays in memory.
+
+        `artifacts` is an `s3://` location for the root's blobs, which the store remembers from its next write on.
+        """
+        store = Store.locate(root, db, artifacts) if save else Store.in_memory()
         try:
             store.check()
+            if artifacts:
+                store.new_location()
         except BaseException:
             store.close()
             raise
@@ -88,6 +94,8 @@ class Registry:
             root.inside(str(run.dir))
         self.store.create()
         run.root_id, run.dir = self.store.root_id, run.dir if root else None
+        if root and root.is_checkout(str(run.dir)):  # an import has taken the name of one that was removed
+            (root.checkouts / str(run.dir)).unlink(missing_ok=True)
         ownership = Ownership(self.store, run.id)
         live = LiveRun(self.store, root, run, secrets, ownership, importing=importing)
         with live.mirror.lock():
@@ -109,6 +117,7 @@ class Registry:
         record = self.get_run(run)
         root = self._root_to_write(record)
         Mirror(self.store, root, record).require_no_unknown_episodes()
+        self.store.prepare_blobs(root)
         ownership = Ownership(self.store, record.id)
         ownership.take_over(changes or {})
         live = LiveRun(self.store, root, self.get_run(record.id), secrets or Secrets(), ownership, importing=importing)
@@ -211,19 +220,11 @@ class Registry:
         artifact = next((item for item in episode.artifacts if item.name == name), None)
         if artifact is None or episode.run is None:
             raise NotFoundError(f"The episode {episode_id} has no artifact {name!r}.")
-        root_id = self.get_run(episode.run.id).root_id
-        root = self.store.root_named(root_id)
-        if root is None and root_id is not None:
-            raise StorageError(f"The artifact {name!r} lies in {self.store.place_of(root_id)}, out of reach from here.")
-        if root is None or artifact.path is None:
-            return self.store.blobs(root).get(artifact.sha256)
-        try:
-            data = root.inside(artifact.path).read_bytes()
-        except OSError as error:
-            raise StorageError(f"Could not read the artifact {name!r}: {error}.") from error
-        if digest(data) != artifact.sha256:
-            raise StorageError(f"{root.path / artifact.path} has changed since it was recorded.")
-        return data
+        return Artifacts(self.store, self.get_run(episode.run.id)).read(artifact, episode.dir)
+
+    def checkout(self, run: RunName) -> Checkout:
+        """Write the files of a run that another root recorded into this root, or bring an earlier copy up to date."""
+        return check_out(self.store, resolve_run(self.store, run))
 
     def list_runs(
         self,

@@ -6,7 +6,7 @@ from typing import Any
 import typer
 
 from .. import output
-from ..options import DbOption, JsonOption, RootOption
+from ..options import ArtifactsOption, DbOption, JsonOption, RootOption
 
 app = typer.Typer(help="Look at the database's schema, or upgrade it.", no_args_is_help=True)
 
@@ -22,7 +22,7 @@ def _report(state: dict[str, Any], as_json: bool) -> None:
         output.json(state)
     else:
         schema = _STATES[state["state"]].format(**state)
-        output.fields([("root", state["root"]), ("database", state["database"]), ("schema", schema)])
+        output.fields([*((name, state[name]) for name in ("root", "database", "artifacts")), ("schema", schema)])
 
 
 @app.command()
@@ -35,13 +35,12 @@ def status(as_json: JsonOption = False, root: RootOption = None, db: DbOption = 
 
 
 @app.command()
-def upgrade(as_json: JsonOption = False, root: RootOption = None, db: DbOption = None) -> None:
-    """Create the store, or bring it to this release's schema."""
+def upgrade(
+    as_json: JsonOption = False, root: RootOption = None, db: DbOption = None, artifacts: ArtifactsOption = None
+) -> None:
+    """Create the store, or bring it to this release's schema. With --artifacts, move its blobs to a bucket."""
     from ...registry.store import Store
 
-    with closing(Store.locate(root, db)) as store:
-        if store.exists():
-            store.upgrade()
-        else:
-            store.create()
+    with closing(Store.locate(root, db, artifacts)) as store:
+        store.set_up()
         _report(store.status(), as_json)

@@ -30,6 +30,7 @@ def export(
 ) -> None:
     """Write runs as JSONL, a table, conversations to fine-tune on, or a verifiers output directory."""
     from ...registry import Registry
+    from ...registry.artifacts import Artifacts
     from ...registry.exporting.export import export_runs
 
     if path == "-" and as_json:
@@ -41,6 +42,12 @@ def export(
     with Registry.open(root, db) as registry:
         target = shown or (sys.stdout.buffer if path == "-" else path)
         report = export_runs(registry, runs, target, format=format, min_reward=min_reward)
+        found = {run_id: Artifacts(registry.store, registry.get_run(run_id)) for run_id in report.runs}
+        far = [
+            (run_id, amount, place)
+            for run_id, its in found.items()
+            if (place := its.elsewhere) and (amount := its.count())
+        ]
     if shown:
         output.line(shown.getvalue().decode().rstrip("\r\n"))
     if as_json:
@@ -48,6 +55,8 @@ def export(
     rows = output.count(report.rows, "conversation" if report.format == "sft" else "episode")
     place = "standard output" if path == "-" else path
     output.note(f"Wrote {rows} of {output.count(len(report.runs), 'run')} to {place}.")
+    for run_id, amount, its_place in far:
+        output.note(f"{run_id} has {output.count(amount, 'artifact')} in {its_place}, out of reach from here.")
     if report.format == "sft" and not report.rows and not report.left_out:
         output.note("Only trainable traces count that ended without an error, hold an answer and reach --min-reward.")
     for reason in report.reasons:

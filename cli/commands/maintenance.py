@@ -91,12 +91,20 @@ def delete(
                 output.note(f"The files of {record.id} in {registry.store.place_of(record.root_id)} stay there.")
 
 
-def gc(dry_run: DryRun = False, as_json: JsonOption = False, root: RootOption = None, db: DbOption = None) -> None:
+def gc(
+    dry_run: DryRun = False,
+    take_over: Annotated[
+        bool, typer.Option("--take-over", help="No copy of this store needs the blobs in its bucket any longer.")
+    ] = False,
+    as_json: JsonOption = False,
+    root: RootOption = None,
+    db: DbOption = None,
+) -> None:
     """Free the blobs that no run refers to, and the space of deleted rows."""
     from ...registry import Registry, collect_garbage
 
     with Registry.open(root, db) as registry:
-        freed = collect_garbage(registry, dry_run=dry_run)
+        freed = collect_garbage(registry, dry_run=dry_run, take_over=take_over)
     if as_json:
         output.json(asdict(freed))
         return
@@ -104,6 +112,11 @@ def gc(dry_run: DryRun = False, as_json: JsonOption = False, root: RootOption = 
     output.line(f"{verb} {output.count(freed.blobs, 'blob')}, {freed.bytes / 1e6:,.1f} MB in all.")
     if freed.kept_for_live_runs:
         output.line(f"Kept {output.count(freed.kept_for_live_runs, 'blob')} that a live run may be about to record.")
+    if freed.shared_with:
+        output.line(
+            f"The bucket was left alone, since {', '.join(freed.shared_with)} may need its blobs. If this store was "
+            "moved from there, or that copy is gone, run `runs gc --take-over`."
+        )
 
 
 def backup(

@@ -21,8 +21,9 @@ def show(
     """Show a run with its statistics, or the transcript of an episode or a trace."""
     from ...registry import Episode, Registry, Run
     from ...registry.analysis.summary import summarize
+    from ...registry.artifacts import Artifacts
     from ...registry.queries.runs import list_runs
-    from ..run_summary import print_lowest_episodes, print_run
+    from ..run_summary import artifacts_place, print_lowest_episodes, print_run
     from ..running import store_flags
     from ..transcript import print_episode, print_trace
 
@@ -39,6 +40,7 @@ def show(
         elif as_json:
             output.json(record.to_dict())
         elif isinstance(record, Episode):
-            print_episode(record)
+            run = registry.get_run(record.run.id) if record.run and record.artifacts else None
+            print_episode(record, run and artifacts_place(Artifacts(registry.store, run)))
         else:
             print_trace(record)

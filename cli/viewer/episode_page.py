@@ -3,6 +3,7 @@
 from aiohttp import web
 
 from ...registry import Episode
+from ...registry.artifacts import Artifacts
 from ...registry.queries import browse
 from .. import output
 from .rendering import render
@@ -30,8 +31,10 @@ def episode(visit: Visit) -> web.Response:
 
 def transcripts_of(visit: Visit, found: Episode) -> Transcripts:
     registry = visit.registry
-    elsewhere = browse.out_of_reach(registry, registry.get_run(found.run.id)) if found.run and found.artifacts else None
-    return Transcripts(found, elsewhere)
+    if not (found.run and found.artifacts):
+        return Transcripts(found, None)
+    artifacts = Artifacts(registry.store, registry.get_run(found.run.id))
+    return Transcripts(found, artifacts.elsewhere, artifacts.bucket)
 
 
 def raw_json(visit: Visit) -> web.Response:

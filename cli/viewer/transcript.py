@@ -45,10 +45,11 @@ class Branch:
 
 
 class Transcripts:
-    """An episode's traces. `elsewhere` names the place of its artifacts, if they are out of reach."""
+    """An episode's traces. `elsewhere` is the place of its artifacts if that is out of reach, `bucket` if it is one."""
 
-    def __init__(self, episode: Episode, elsewhere: str | None) -> None:
+    def __init__(self, episode: Episode, elsewhere: str | None, bucket: str | None = None) -> None:
         self.elsewhere = elsewhere
+        self.bucket = bucket
         self._artifacts = {artifact.sha256: artifact for artifact in episode.artifacts}
         self._shown: set[str] = set()
         self.traces = [(trace, self._branches(trace)) for trace in episode.traces]

@@ -14,7 +14,7 @@ from ...layout.blobs import digest
 from ...layout.names import artifact_path, distinct_models, slug
 from ...layout.root import Root
 from ..db.tables import episode_rows, run_rows
-from ..errors import InputError
+from ..errors import InputError, StorageError
 from ..queries.runs import TOTALS
 from ..recording.amend import change_run, score_episode
 from ..recording.mirror import own_directory
@@ -216,7 +216,7 @@ class _Copier:
 
     def _content(self, episode: Episode, artifact: Artifact) -> bytes:
         original = self._original
-        blob = original.root.blobs.path(artifact.sha256).relative_to(original.root.path)
+        blob = original.root.disk_blobs.path(artifact.sha256).relative_to(original.root.path)
         places = [(original.root.path, str(blob))]
         if artifact.path and original.run.layout == "adopted":
             places.append((original.root.path, artifact.path))
@@ -230,5 +230,10 @@ class _Copier:
                     state = "damaged"
                     if path.stat().st_size == artifact.bytes and digest(data := path.read_bytes()) == artifact.sha256:
                         return data
+        try:
+            if blobs := original.root.bucket_blobs:
+                return blobs.get(artifact.sha256)
+        except StorageError as error:
+            raise InputError(f"Its artifact {artifact.name!r} could not be read. {error}") from error
         advice = " A packed run needs the .runreg/blobs of its root beside it." * (original.run.layout == "packed")
         raise InputError(f"Its artifact {artifact.name!r} is {state}.{advice}")

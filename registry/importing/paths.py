@@ -20,6 +20,7 @@ def import_paths(registry: Registry, *paths: StrPath) -> ImportReport:
 
     Importing again adds only what is new. A path that holds nothing to import raises InputError before any is.
     """
+    registry.store.new_location()  # a bad one is no fault of a source
     report = ImportReport()
     sources: dict[Path, Source] = {}
     for given in paths:

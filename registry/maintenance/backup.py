@@ -10,6 +10,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from ...layout import atomic
+from ...layout.blobs import Blobs
 from ...layout.root import Binding, Root
 from ..db import tables
 from ..db.database import Database
@@ -33,9 +34,9 @@ class Backup:
     runs: int = 0
     episodes: int = 0
     runs_without_files: list[str] = field(default_factory=list[str])
-    """Their root is on another host. The copy has their records, but not their attachments."""
+    """Their root is on another host, and has no bucket. The copy has their records, but not their attachments."""
     missing: list[str] = field(default_factory=list[str])
-    """Attachments that the store itself has lost."""
+    """Attachments that the store itself has lost, or whose bucket cannot be read."""
 
 
 def backup(registry: Registry, path: atomic.StrPath) -> Backup:
@@ -53,8 +54,8 @@ def backup(registry: Registry, path: atomic.StrPath) -> Backup:
         with closing(Store(root, SqliteFile(root.database_file))) as copy:
             _copy_rows(source.readable(), copy.database)
             runs = _settle_runs(source, copy, root, result, only_database=only_database)
-            for run, origin in () if only_database else runs:
-                _copy_files(source, origin, copy, root, run, result)
+            for run, origin, blobs in () if only_database else runs:
+                _copy_files(origin, blobs, copy, root, run, result)
         atomic.sync_tree(root.path)
         os.replace(root.database_file if only_database else root.path, target)
         atomic.sync(target.parent)
@@ -80,28 +81,28 @@ def _copy_rows(source: Database, copy: Database) -> None:
 
 def _settle_runs(
     source: Store, copy: Store, root: Root, result: Backup, *, only_database: bool
-) -> list[tuple[Run, Root | None]]:
+) -> list[tuple[Run, Root | None, Blobs]]:
     """No run is live in the copy, and none of its runs leads back to the original's files.
 
-    Returns the runs whose files it gets, each with the root that has its attachments.
+    Returns the runs whose files it gets, each with the root and the blobs that have its attachments.
     """
     identity = copy.database.identity()
     assert identity is not None
     root_id = source.root_id or os.urandom(16).hex()
     root.bind(Binding(root_id, identity.registry_id, None))
-    settled: list[tuple[Run, Root | None]] = []
+    settled: list[tuple[Run, Root | None, Blobs]] = []
 
     def settle(connection: sa.Connection) -> None:
         for key, run_id in connection.execute(sa.select(run_rows.c.run, run_rows.c.id)).all():
             run = load_run(connection, run_id, as_stored=True)
-            origin = source.root_named(run.root_id)
+            origin, blobs = source.root_named(run.root_id), source.blobs_named(run.root_id)
             if run.status == "running":
                 run.status, run.error = "interrupted", "It was running when this backup was taken."
-            if origin is None and run.root_id is not None:
+            if blobs is None or (origin is None and run.root_id and run.layout == "adopted"):
                 result.runs_without_files.append(run.id)
             elif not only_database and run.dir:
                 run.root_id = root_id
-                settled.append((run, origin))
+                settled.append((run, origin, blobs))
             update_run(copy.database, connection, key, run, owner=None)
             result.runs, result.episodes = result.runs + 1, result.episodes + run.episodes
         if not only_database:
@@ -112,7 +113,7 @@ def _settle_runs(
     return settled
 
 
-def _copy_files(source: Store, origin: Root | None, copy: Store, root: Root, run: Run, result: Backup) -> None:
+def _copy_files(origin: Root | None, blobs: Blobs, copy: Store, root: Root, run: Run, result: Backup) -> None:
     of_run = sa.select(artifact_rows.c.sha256, artifact_rows.c.path).distinct()
     with copy.read() as connection:
         found = connection.execute(
@@ -122,9 +123,10 @@ def _copy_files(source: Store, origin: Root | None, copy: Store, root: Root, run
         if not adopted and root.blobs.has(sha256):
             continue
         try:
-            data = origin.inside(adopted).read_bytes() if origin and adopted else source.blobs(origin).get(sha256)
+            data = origin.inside(adopted).read_bytes() if origin and adopted else blobs.get(sha256)
         except (StorageError, OSError) as error:
-            result.missing.append(f"{run.id}: {error}")
+            if (missing := f"{run.id}: {error}") not in result.missing[-1:]:
+                result.missing.append(missing)
             continue
         if adopted:
             root.inside(adopted).parent.mkdir(parents=True, exist_ok=True)

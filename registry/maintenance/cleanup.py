@@ -3,13 +3,14 @@
 import os
 import shutil
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from ...layout import atomic
+from ...layout.bucket_blobs import BucketBlobs
 from ...layout.locks import locked
 from ...layout.root import Root
 from .. import owner
@@ -18,17 +19,20 @@ from ..errors import NotFoundError, StorageError
 from ..queries.episodes import load_run
 from ..recording.mirror import Mirror
 from ..recording.ownership import unowned_run
-from ..recording.run_state import RunState
+from ..recording.run_state import RunState, delete_run
 from ..records import Run
 from ..registry import Registry
 from ..store import Store
 from .rebuild import run_directories
 
+_BATCH = 500
+
 
 def delete_runs(registry: Registry, *runs: atomic.StrPath, dry_run: bool = False) -> list[Run]:
     """Remove the runs' rows and files, and return their records. If any is live or unknown, none is removed.
 
-    An adopted tree stays as it is, and so do files in a root that this machine cannot reach.
+    An adopted tree stays as it is, and so do files in a root that this machine cannot reach. A checkout in this root
+    goes with its run.
     """
     if not dry_run:
         registry.store.upgrade()
@@ -37,6 +41,7 @@ def delete_runs(registry: Registry, *runs: atomic.StrPath, dry_run: bool = False
         registry.require_unowned(record.id)
     for record in () if dry_run else records:
         _delete(registry.store, record)
+        _delete_checkout(registry.store.root, record)
     return records
 
 
@@ -45,7 +50,7 @@ def _delete(store: Store, run: Run) -> None:
         with suppress(NotFoundError):  # the answer to an earlier commit was lost
             RunState.lock(connection, run.id)
             unowned_run(connection, run.id)
-            connection.execute(run_rows.delete().filter_by(id=run.id))
+            delete_run(connection, run.id)
 
     mirror = Mirror(store, store.root_named(run.root_id), run)
     if (directory := mirror.directory) is None:
@@ -72,6 +77,18 @@ def _delete(store: Store, run: Run) -> None:
             raise StorageError(f"The run {run.id} is deleted, but its files remain in {trash}: {error}.") from error
 
 
+def _delete_checkout(root: Root | None, run: Run) -> None:
+    if root is None or run.dir is None or not root.is_checkout(run.dir):
+        return
+    path = root.inside(run.dir)
+    try:
+        with locked(root.lock_file(run.id)):
+            _remove(path)
+            (root.checkouts / run.dir).unlink(missing_ok=True)
+    except OSError as error:
+        raise StorageError(f"The run {run.id} is deleted, but its checkout remains in {path}: {error}.") from error
+
+
 def _remove(path: Path, *, dry_run: bool = False) -> int:
     """Returns the bytes that it held. A link is removed, and not followed."""
     files = [path] if path.is_symlink() else (Path(top, name) for top, _, names in os.walk(path) for name in names)
@@ -87,10 +104,15 @@ class Freed:
     bytes: int = 0
     kept_for_live_runs: int = 0
     """Blobs that no row names yet, but that a live run may be about to."""
+    shared_with: list[str] = field(default_factory=list[str])
+    """The copies of this store that keep blobs in the same place. While there are any, the bucket is left alone."""
 
 
-def collect_garbage(registry: Registry, *, dry_run: bool = False) -> Freed:
-    """Free this root's unreferenced blobs and leftovers, and the database's unused space. Safe beside writers."""
+def collect_garbage(registry: Registry, *, dry_run: bool = False, take_over: bool = False) -> Freed:
+    """Free this root's unreferenced blobs and leftovers, and the database's unused space. Safe beside writers.
+
+    `take_over` declares that no copy of this store needs the blobs in its bucket any longer.
+    """
     store, freed = registry.store, Freed()
     if store.root is None or not store.exists():
         return freed
@@ -98,7 +120,7 @@ def collect_garbage(registry: Registry, *, dry_run: bool = False) -> Freed:
         store.upgrade()
     try:
         if store.root_id:
-            _collect_files(store, store.root, freed, dry_run=dry_run)
+            _collect_files(store, store.root, freed, dry_run=dry_run, take_over=take_over)
     except OSError as error:
         raise StorageError(f"Could not clean {store.root.path}: {error}. No run was harmed.") from error
     if not dry_run:
@@ -140,17 +162,39 @@ def _require_complete_database(store: Store, root: Root) -> None:
             mirror.require_no_unknown_episodes()
 
 
-def _collect_files(store: Store, root: Root, freed: Freed, *, dry_run: bool) -> None:
+def _named(store: Store, digests: list[str]) -> set[str]:
+    """Those of `digests` that a run of this root refers to."""
+    in_use = sa.select(artifact_rows.c.sha256).join(run_rows, run_rows.c.run == artifact_rows.c.run).distinct()
+    in_use = in_use.where(run_rows.c.root_id == store.root_id, artifact_rows.c.sha256.in_(digests))
+    with store.read() as connection:
+        return set(connection.scalars(in_use))
+
+
+def _collect_bucket(store: Store, blobs: BucketBlobs, unused_since: float, freed: Freed, *, dry_run: bool) -> None:
+    sizes = blobs.sizes()
+    while batch := dict(islice(sizes, _BATCH)):
+        unnamed = sorted(batch.keys() - _named(store, list(batch)))
+        if blobs.discard(unnamed, unused_since, dry_run=dry_run):
+            freed.blobs, freed.bytes = freed.blobs + len(unnamed), freed.bytes + sum(batch[name] for name in unnamed)
+        else:
+            freed.kept_for_live_runs += len(unnamed)
+
+
+def _collect_files(store: Store, root: Root, freed: Freed, *, dry_run: bool, take_over: bool) -> None:
     unused_since = _unused_since(store, root)
     _require_complete_database(store, root)
-    in_use = sa.select(artifact_rows.c.sha256).join(run_rows, run_rows.c.run == artifact_rows.c.run).distinct()
-    in_use = in_use.where(run_rows.c.root_id == store.root_id)
-    files = root.blobs.files()
-    while batch := list(islice(files, 500)):
-        with store.read() as connection:
-            named = set(connection.scalars(in_use.where(artifact_rows.c.sha256.in_([path.name for path in batch]))))
-        for path in (path for path in batch if path.name not in named):
-            if (size := root.blobs.discard(path, unused_since, dry_run=dry_run)) is None:
+    if bucket := root.bucket_blobs:
+        if not take_over:
+            freed.shared_with = bucket.other_holders(store.holder)
+        elif not dry_run:
+            bucket.take_over(store.holder)
+        if not freed.shared_with:
+            _collect_bucket(store, bucket, unused_since, freed, dry_run=dry_run)
+    files = root.disk_blobs.files()
+    while batch := list(islice(files, _BATCH)):
+        named = _named(store, [path.name for path in batch])
+        for path in (path for path in batch if path.name not in named or (bucket and bucket.is_sound(path.name))):
+            if (size := root.disk_blobs.discard(path, unused_since, dry_run=dry_run)) is None:
                 freed.kept_for_live_runs += 1
             else:
                 freed.blobs, freed.bytes = freed.blobs + 1, freed.bytes + size

@@ -80,6 +80,13 @@ def _check_runs(store: Store, root: Root, quarantine: Quarantine, checkup: Check
             checkup.runs_checked -= 1
             _check_run(store, root, run_id, quarantine, sound_blobs, checkup, repair=True)
     checkup.findings += _unknown_runs(root, [path for path in directories if path.name[-32:] not in roots])
+    outages = [finding for finding in checkup.findings if finding.kind == "unreachable_bucket"]
+    checkup.findings = outages[:1] + [finding for finding in checkup.findings if finding.kind != "unreachable_bucket"]
+    for marker in sorted(root.checkouts.glob("*__*")):
+        if marker.name[-32:] not in roots and (root.path / marker.name).exists():
+            checkup.notes.append(
+                f"{marker.name} is a checkout of a run that the registry lacks. It is yours to remove."
+            )
 
 
 def _unknown_runs(root: Root, directories: list[Path]) -> Iterator[Finding]:

@@ -24,6 +24,7 @@ Kind = Literal[
     "missing_blob",
     "damaged_blob",
     "unreadable_source",
+    "unreachable_bucket",
 ]
 
 
@@ -32,7 +33,7 @@ class Finding:
     kind: Kind
     run_id: str | None
     path: str | None
-    """From the root."""
+    """From the root, or the URL of a blob in a bucket."""
     detail: str
     mend: Callable[[], None] | None = field(default=None, compare=False, repr=False)
 

@@ -25,7 +25,7 @@ from ..importing.source import Problem
 from ..queries.episodes import episode_fields, load_run
 from ..recording.commit import amend_episode, insert_episodes
 from ..recording.rows import prepare
-from ..recording.run_state import RunState, insert_run, update_run
+from ..recording.run_state import RunState, delete_run, insert_run, update_run
 from ..records import Episode, Run
 from ..store import Store
 from .findings import Checkup, Finding, Quarantine
@@ -35,10 +35,15 @@ _BATCH = 128
 
 
 def run_directories(root: Root) -> Iterator[Path]:
-    """The directories that hold runreg's files of a run. Each one's name ends in the run's id."""
+    """The directories that hold runreg's files of a run. Each one's name ends in the run's id.
+
+    Checkouts are left out: they are copies, for which no database answers.
+    """
     for parent in (root.path, root.hidden / "adopted"):
         for path in sorted(parent.iterdir()) if parent.is_dir() else ():
-            if _RUN_NAME.fullmatch(path.name) and any((path / name).exists() for name in ("run.json", "traces.jsonl")):
+            if not _RUN_NAME.fullmatch(path.name) or root.is_checkout(path.name):
+                continue
+            if any((path / name).exists() for name in ("run.json", "traces.jsonl")):
                 yield path
 
 
@@ -50,7 +55,7 @@ def rebuild_store(store: Store, root: Root, quarantine: Quarantine, checkup: Che
     atomic.make_directory(root.lock_file("rebuild").parent)
     with locked(root.lock_file("rebuild")):
         _make_database_sound(store, root, quarantine, checkup)
-        store.create()
+        store.create(claim=False)  # a bucket that is out of reach must not hold up a rebuild
         runs: list[tuple[Run, Path]] = []
         for directory in run_directories(root):
             try:
@@ -126,7 +131,9 @@ def _make_database_sound(store: Store, root: Root, quarantine: Quarantine, check
         checkup.repaired.append(Finding("database_lost", None, None, f"{database.label} was made again."))
     identity = database.identity()
     assert identity is not None
-    root.bind(store.binding(root, _root_id(root, binding), identity.registry_id))
+    root_id = _root_id(root, binding)
+    artifacts = binding.artifacts if binding else store.location_of(root_id)
+    root.bind(store.binding(root, root_id, identity.registry_id, artifacts))
 
 
 def _is_corrupt(database: Database) -> bool:
@@ -193,7 +200,7 @@ def _index(store: Store, root: Root, run: Run, directory: Path, checkup: Checkup
         revisions = {episode_id: revision for episode_id, revision in connection.execute(of_run)}  # noqa: C416
         lost = set(revisions) if is_damaged else set[str]()
         if is_damaged:
-            connection.execute(run_rows.delete().filter_by(id=run.id))
+            delete_run(connection, run.id)
             revisions.clear()
         if is_damaged or not row:
             insert_run(database, connection, run, None)

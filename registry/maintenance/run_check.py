@@ -9,6 +9,9 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from ...layout import atomic, codec
+from ...layout.blobs import digest, file_digest
+from ...layout.bucket import BucketError
+from ...layout.bucket_blobs import BucketBlobs
 from ...layout.names import artifact_path
 from ...layout.root import Root
 from ...layout.rundir import config_bytes, episode_files, pretty
@@ -22,13 +25,7 @@ from ..records import Artifact, Episode, Run
 from ..store import Store
 from .findings import Finding, Kind, Quarantine
 
-
-def file_digest(path: Path) -> str | None:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
-        return None
+_NO_COPY = " This episode has no sound copy. Attaching the same bytes again restores it."
 
 
 def _holds(path: Path, run: Run) -> bool:
@@ -142,10 +139,10 @@ class RunCheck:
         elif os.path.lexists(path):
             yield self._stray(path, "The database has nothing that this file would hold.")
 
-    def _compare(self, path: Path, digest: str, mend: Callable[[], None]) -> Iterator[Finding]:
+    def _compare(self, path: Path, sha256: str, mend: Callable[[], None]) -> Iterator[Finding]:
         if not os.path.lexists(path):
             yield self._finding("missing_file", path, "It is missing.", mend)
-        elif file_digest(path) != digest:
+        elif file_digest(path) != sha256:
             yield self._finding("damaged_file", path, "It differs from the database.", mend)
 
     def _make_room(self, path: Path) -> None:
@@ -164,15 +161,47 @@ class RunCheck:
             if file_digest(source := self._root.inside(artifact.path)) != artifact.sha256:
                 yield self._finding("unreadable_source", source, "This adopted file is gone or changed. Restore it.")
             return
-        blob = self._root.blobs.path(artifact.sha256)
+        if blobs := self._root.bucket_blobs:
+            yield from self._artifact_in_bucket(blobs, artifact, copy)
+            return
+        blob = self._root.disk_blobs.path(artifact.sha256)
         if not self._is_sound(blob):
             has_copy = copy is not None and file_digest(copy) == artifact.sha256
             kind: Kind = "damaged_blob" if blob.exists() else "missing_blob"
-            advice = "" if has_copy else " This episode has no sound copy. Attaching the same bytes again restores it."
+            advice = "" if has_copy else _NO_COPY
             mend = partial(self._restore_blob, blob, copy) if copy and has_copy else None
             yield self._finding(kind, blob, f"It held {artifact.name!r}.{advice}", mend)
         if copy and self._is_sound(blob) and not (copy.exists() and copy.samefile(blob)):
             yield from self._compare(copy, artifact.sha256, partial(self._link, blob, copy))
+
+    def _artifact_in_bucket(self, blobs: BucketBlobs, artifact: Artifact, copy: Path | None) -> Iterator[Finding]:
+        sha256 = artifact.sha256
+        if sha256 not in self._sound_blobs:
+            try:
+                data = blobs.fetch(sha256)
+            except BucketError as error:
+                yield Finding("unreachable_bucket", None, None, f"{error} Attachments were not checked.")
+                return
+            if data is not None and digest(data) == sha256:
+                self._sound_blobs.add(sha256)
+            else:
+                copies = filter(None, (copy, self._root.disk_blobs.path(sha256)))
+                sound = next((path for path in copies if file_digest(path) == sha256), None)
+                detail = f"It held {artifact.name!r}.{'' if sound else _NO_COPY}"
+                mend = sound and partial(self._upload, blobs, sound, sha256)
+                yield Finding(
+                    "missing_blob" if data is None else "damaged_blob", self._run.id, blobs.url(sha256), detail, mend
+                )
+        if copy and sha256 in self._sound_blobs:
+            yield from self._compare(copy, sha256, partial(self._download, blobs, sha256, copy))
+
+    def _upload(self, blobs: BucketBlobs, source: Path, sha256: str) -> None:
+        blobs.upload(source.read_bytes())
+        self._sound_blobs.add(sha256)
+
+    def _download(self, blobs: BucketBlobs, sha256: str, copy: Path) -> None:
+        self._make_room(copy)
+        blobs.place(sha256, copy)
 
     def _is_sound(self, blob: Path) -> bool:
         if blob.name not in self._sound_blobs and file_digest(blob) == blob.name:

@@ -200,7 +200,7 @@ def surroundings(registry: Registry, episode_id: str, chosen: Selection, *, wide
 
 
 def out_of_reach(registry: Registry, run: Run) -> str | None:
-    """Where the run's artifacts lie, if this machine cannot read them."""
+    """Where the run's files lie, if this machine cannot read them."""
     store = registry.store
     return store.place_of(run.root_id) if run.root_id and store.root_named(run.root_id) is None else None
 
