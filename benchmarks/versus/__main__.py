@@ -42,7 +42,7 @@ if __name__ == "__main__":
     add("--mlflow-runs", type=positive, default=4, help="the most runs for MLflow, which takes minutes for 20")
     add("--traces", type=positive, default=500, help="traces in each run")
     add("--singles", type=positive, default=2000, help="traces to record one at a time")
-    add("--episodes", type=positive, default=8000, help="episodes of runreg's evals")
+    add("--episodes", type=positive, default=6000, help="episodes of runreg's evals")
     add("--inspect-episodes", type=positive, default=2000, help="episodes of Inspect's eval")
     add("--listed", type=positive, default=100, help="runs to list")
     run_session(parser, compete)

@@ -35,6 +35,7 @@ def rows(options: Namespace) -> list[Row]:
     traces = options.runs * options.traces
     return [
         Row("`record_many`, packed, building the records included", "packed", "per_s", "/s", "floor", ("≥", 1 / 4)),
+        Row("… beside Inspect", "packed", "per_s", "/s", "inspect"),
         calls_alone("packed"),
         Row("`record_many`, tree", "tree", "per_s", "/s", "floor", ("≥", 1 / 3)),
         calls_alone("tree"),

@@ -1,0 +1,48 @@
+"""The benchmarks still run. They check their own counts, and fail if one is wrong. No time is asserted."""
+
+import json
+import subprocess
+import sys
+
+from runreg.registry import Registry
+
+from support import PROJECT
+
+
+def bench(name, tmp_path, options):
+    common = ["--database", "sqlite", "--repeats", "1", "--json", tmp_path / "results.json"]
+    command = [sys.executable, "-m", f"benchmarks.{name}", *common, *options.split()]
+    done = subprocess.run(command, cwd=PROJECT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout, json.loads((tmp_path / "results.json").read_text())
+
+
+def test_our_own_figures_need_neither_peers_nor_floor(tmp_path):
+    sizes = "--runs 2 --traces 20 --episodes 5 --slow-repeats 1"
+    parts = "--only packed eval-packed mean fetch --without inspect mlflow --floor absent.py"
+    printed, results = bench("versus", tmp_path, f"{parts} {sizes}")
+
+    assert "The floor is left out: absent.py does not exist" in printed
+    assert list(results["repeats"]) == ["packed", "eval-packed", "mean", "fetch"]
+    assert len(results["rows"]) == 7
+    for row in results["rows"]:
+        assert f"| {row['work']} |" in printed
+        assert (list(row["figures"]), row["ratios"], row["met"]) == (["sqlite"], {}, {})
+    assert results["repeats"]["packed"]["sqlite"][0]["bytes"] > 4000, "the text is in the database and in a file"
+
+
+def test_growth_asks_both_stores_and_keeps_them_as_they_were_built(tmp_path):
+    options = f"--only reads viewer recording --match search --runs 10 12 --run-size 2 --processes 1 --keep {tmp_path}"
+    printed, results = bench("growth", tmp_path, options)
+
+    works = {row["work"] for row in results["stores"]}
+    assert works == {
+        "search within a run",
+        "Viewer: a run, searched",
+        "Viewer: search within a run",
+        "Recording, packed",
+    }
+    assert all(f"| {work} |" in printed for work in works)
+    for size, runs in (("small", 10), ("large", 12)):
+        with Registry.open(next(tmp_path.glob(f"sqlite-{size}-*"))) as registry:
+            assert [run["episodes"] for run in registry.list_runs()] == [2] * runs
