@@ -77,6 +77,10 @@ class EvalConfig(Settings):
     python: str | None = None
     install: bool = False
 
+    executor: Literal["local", "ray"] | None = None
+    """By default `ray` if there is a `ray_address`."""
+    ray_address: str | None = None
+
     max_cost: float | None = Field(default=None, gt=0)
     max_total_tokens: int | None = Field(default=None, ge=1)
     layout: Literal["tree", "packed"] = "tree"
@@ -138,6 +142,15 @@ class EvalConfig(Settings):
             raise ValueError(f"sampling.{min(reserved)} is not a sampling setting")
         if sent.get("n", 1) != 1:
             raise ValueError("sampling.n would pay for replies that are not recorded; use -r for more rollouts")
+        return self
+
+    @model_validator(mode="after")
+    def _settle_executor(self) -> Self:
+        """Local is stored as nothing, so that `--ray-address` alone moves a resume or a rerun to Ray."""
+        if self.executor == "local":
+            self.executor = self.ray_address = None
+        elif self.ray_address:
+            self.executor = "ray"
         return self
 
     @property

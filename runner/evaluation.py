@@ -15,6 +15,7 @@ from ..registry.records import Run, Task
 from ..registry.registry import Registry
 from ..registry.secrets import Secrets
 from .client.address import provider_of
+from .cluster.engine import on_executor
 from .config import EvalConfig, configs_from
 from .engine import Engine
 from .loading import open_engine, resolved
@@ -115,8 +116,9 @@ async def run_evals(
     runs: list[Run] = []
     async with AsyncExitStack() as stack:
         for ready in [await _get_ready(resolved(config), taskset, stack) for config in configs]:
-            runs.append(await _run(registry, ready, observer))
-            if ready.engine.halt and ready.engine.halt.affects_every_model:
+            async with on_executor(ready.engine, ready.config, ready.secrets, taskset) as engine:
+                runs.append(await _run(registry, ready, engine, observer))
+            if engine.halt and engine.halt.affects_every_model:
                 break
     return runs
 
@@ -132,8 +134,8 @@ async def _get_ready(config: EvalConfig, taskset: Taskset | type[Taskset] | None
     return _Ready(config, secrets, engine, surveyed, first, tasks)
 
 
-async def _run(registry: Registry, ready: _Ready, observer: Observer | None) -> Run:
-    config, engine, surveyed = ready.config, ready.engine, ready.survey
+async def _run(registry: Registry, ready: _Ready, engine: Engine, observer: Observer | None) -> Run:
+    config, surveyed = ready.config, ready.survey
     planned = surveyed and surveyed.count * config.num_rollouts
 
     def start() -> Schedule:

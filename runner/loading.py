@@ -7,8 +7,7 @@ from ..registry.secrets import Secrets
 from .config import EvalConfig, configs_from, split_target
 from .engine import Engine
 from .native.engine import NativeEngine
-from .native.loading import find_taskset
-from .native.taskset import Taskset
+from .native.loading import Given, find_taskset
 
 
 def resolved(config: EvalConfig) -> EvalConfig:
@@ -33,8 +32,11 @@ def expanded(config: EvalConfig, secrets: Secrets) -> EvalConfig:
     return configs_from(filled)[0]
 
 
-async def open_engine(config: EvalConfig, secrets: Secrets, taskset: Taskset | type[Taskset] | None = None) -> Engine:
-    config = expanded(config, secrets)
+async def open_engine(config: EvalConfig, secrets: Secrets, taskset: Given | None = None) -> Engine:
+    return await open_expanded(expanded(config, secrets), secrets, taskset)
+
+
+async def open_expanded(config: EvalConfig, secrets: Secrets, taskset: Given | None = None) -> Engine:
     if not config.is_legacy and (found := find_taskset(config, taskset)):
         return await NativeEngine.open(*found, config, secrets)
     from .verifiers.engine import VerifiersEngine

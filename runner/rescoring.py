@@ -69,6 +69,8 @@ def _config(parent: Run, changes: Mapping[str, Any]) -> tuple[EvalConfig, bool]:
         "max_total_tokens",
         "sampling",
         "system_prompt",
+        "executor",
+        "ray_address",
         *(("id",) if "taskset" in changes else ()),
     ):
         settings.pop(name, None)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ from ..registry.db.types import text_column
 from ..registry.records import Run
 from ..registry.registry import Registry
 from ..registry.secrets import Secrets
+from .cluster.engine import on_executor
 from .config import EvalConfig, configs_from, merged, read_config_file
 from .engine import Engine
 from .evaluation import run_to_end
@@ -166,7 +167,7 @@ async def resume_run(
                 *(run.env.id, run.env.version, engine.env.version),
             )
 
-        def reopen() -> Schedule:
+        def reopen(engine: Engine) -> Schedule:
             nonlocal ledger
             stored = secrets.clean_config(config.to_dict())
             live = registry.reopen_run(run.id, secrets=secrets, changes={"config": stored, "planned_episodes": planned})
@@ -182,7 +183,8 @@ async def resume_run(
                     if rollouts := ledger.to_do(task.id, config.num_rollouts, whole_groups=engine.scores_groups):
                         yield task, rollouts
 
-        schedule = await asyncio.to_thread(reopen)
         # A run that was whole already keeps the time at which it finished.
         finished_at = run.finished_at if run.status == "completed" and not to_do else None
-        return await schedule.complete(registry, work(), finished_at)
+        async with on_executor(engine, config, secrets, given) if to_do else nullcontext(engine) as placed:
+            schedule = await asyncio.to_thread(reopen, placed)
+            return await schedule.complete(registry, work(), finished_at)

@@ -9,7 +9,7 @@ from ..registry.secrets import Secrets, holds_stand_in
 from .config import EvalConfig
 from .engine import Engine, short_digest
 
-# How the model is reached and how fast, where the tasks are read from, and when to stop. None changes a result.
+# How the model is reached and how fast, where tasks are read and run, and when to stop. None changes a result.
 _FREE = {
     "base_url",
     "api_key_var",
@@ -19,6 +19,8 @@ _FREE = {
     "timeout",
     "stream",
     "python",
+    "executor",
+    "ray_address",
     "taskset",
     "max_cost",
     "max_total_tokens",
@@ -40,12 +42,12 @@ def resolved_settings(config: EvalConfig, engine: Engine, secrets: Secrets) -> d
 def require_same_config(run: Run, config: EvalConfig) -> None:
     # A setting that a later release added had its default in a run from before.
     before = EvalConfig(taskset="any").to_dict() | run.config
-    _refuse(run, _differences(_without_secrets(before), _without_secrets(Secrets().clean_config(config.to_dict()))))
+    _refuse(run, differences(_without_secrets(before), _without_secrets(Secrets().clean_config(config.to_dict()))))
 
 
 def require_same_settings(run: Run, resolved: dict[str, Any]) -> None:
     if run.resolved is not None:
-        _refuse(run, _differences(run.resolved, resolved))
+        _refuse(run, differences(run.resolved, resolved))
 
 
 def _refuse(run: Run, changed: list[str]) -> None:
@@ -63,7 +65,7 @@ def _without_secrets(setting: Any) -> Any:
     return "a secret" if isinstance(setting, str) and holds_stand_in(setting) else setting
 
 
-def _differences(before: Any, after: Any, path: str = "") -> list[str]:
+def differences(before: Any, after: Any, path: str = "") -> list[str]:
     if same(before, after):
         return []
     if not isinstance(before, dict) and not isinstance(after, dict):
@@ -74,5 +76,5 @@ def _differences(before: Any, after: Any, path: str = "") -> list[str]:
     is_open = not path or (path.startswith("agents.") and path.count(".") == 1)
     names = [name for name in old | new if not (is_open and name in _FREE)]
     return [
-        found for name in names for found in _differences(old.get(name), new.get(name), f"{path}.{name}".lstrip("."))
+        found for name in names for found in differences(old.get(name), new.get(name), f"{path}.{name}".lstrip("."))
     ]

@@ -39,18 +39,18 @@ def find_taskset(config: EvalConfig, given: Given | None = None) -> tuple[Taskse
         taskset = _instance(given, config)
     except (Exception, SystemExit) as error:
         raise as_input_error(error, f"load {config.taskset}") from error
-    version = taskset.version or _digest(_source_file(type(taskset)))
+    version = taskset.version or _digest(source_file(type(taskset)))
     return taskset, Env(id=taskset.id or config.env_id, version=version and str(version), api="v1", args=config.args)
 
 
 def import_name(given: Given) -> str:
     """The name by which a config finds this taskset's class again."""
     kind = given if isinstance(given, type) else type(given)
-    file = _source_file(kind)
+    file = source_file(kind)
     return f"{file}:{kind.__name__}" if file else kind.__name__
 
 
-def _source_file(kind: type) -> Path | None:
+def source_file(kind: type) -> Path | None:
     file = getattr(sys.modules.get(kind.__module__), "__file__", None)
     return Path(file).absolute() if file and os.path.isfile(file) else None
 

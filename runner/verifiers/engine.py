@@ -33,6 +33,8 @@ log = logging.getLogger("runreg")
 class VerifiersEngine(Engine):
     _worker: WorkerProcess
     _only_scores = False
+    is_given_tasks = False
+    """Whether its tasks were read by another process."""
 
     def __init__(self, config: EvalConfig, secrets: Secrets) -> None:
         self.scores_groups = config.is_legacy
@@ -108,6 +110,9 @@ class VerifiersEngine(Engine):
             message = self._calls.refusal or (str(error) if kind == "Refusal" else message)
         raise InputError(self._secrets.clean_message(message))
 
+    def key_variables(self) -> set[str]:
+        return self._calls.models.key_variables()
+
     async def can_survey(self) -> bool:
         return not self.is_endless
 
@@ -177,7 +182,7 @@ class VerifiersEngine(Engine):
         position = (task.source or {})[POSITION] if task else None
         try:
             worker = await self._usable_worker()
-            if task and position is not None and worker is not self._started[0]:
+            if task and position is not None and (self.is_given_tasks or worker is not self._started[0]):
                 await self._require_same(task, position)
                 worker = self._worker
             with self._calls.job() as job:

@@ -81,23 +81,38 @@ class WorkerProcess:
 
     @classmethod
     async def start(cls, python: str | None, label: str, secrets: Secrets, handlers: Mapping[str, Handler]) -> Self:
+        """A verifiers worker."""
         interpreter = _interpreter(python)
+        try:
+            return await cls.spawn([interpreter, str(_START)], _QUIET | os.environ, label, secrets, handlers)
+        except OSError as error:
+            raise InputError(f"Could not start --python {interpreter}: {error.strerror}. Nothing was run.") from error
+
+    @classmethod
+    async def spawn(
+        cls,
+        command: list[str],
+        variables: dict[str, str],
+        label: str,
+        secrets: Secrets,
+        handlers: Mapping[str, Handler],
+    ) -> Self:
+        """Any program that takes its socket's number as the last argument, and runs under `supervise`."""
         ours, theirs = socket.socketpair()
         try:
             process = await asyncio.create_subprocess_exec(
-                interpreter,
-                _START,
+                *command,
                 str(theirs.fileno()),
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
-                env=_QUIET | os.environ | {"PYTHONUNBUFFERED": "1"},
+                env=variables | {"PYTHONUNBUFFERED": "1"},
                 start_new_session=True,  # Ctrl-C reaches runreg alone, which then ends the worker
             )
-        except OSError as error:
+        except OSError:
             ours.close()
-            raise InputError(f"Could not start --python {interpreter}: {error.strerror}. Nothing was run.") from error
+            raise
         finally:
             theirs.close()
         return cls(process, await asyncio.open_connection(sock=ours), handlers, _Printed(label, secrets))

@@ -89,7 +89,8 @@ class Worker:
         await self._resources.aclose()
 
 
-def serve(socket_fd: int) -> None:
+def serve(socket_fd: int) -> int:
+    """Returns the exit code."""
     os.set_inheritable(socket_fd, False)
     sys.path.append(os.getcwd())  # last, so that a stray file hides no installed package
     code = 0
@@ -100,4 +101,4 @@ def serve(socket_fd: int) -> None:
         code = 1
     # v0 tears down at exit. A normal exit would first wait for every thread that the environment has left running.
     atexit._run_exitfuncs()  # pyright: ignore[reportPrivateUsage]
-    os._exit(code)
+    return code

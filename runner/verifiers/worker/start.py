@@ -16,17 +16,18 @@ import ctypes  # noqa: E402
 import importlib.util  # noqa: E402
 import signal  # noqa: E402
 import time  # noqa: E402
+from collections.abc import Callable  # noqa: E402
+from typing import NoReturn  # noqa: E402
 
 TEARDOWN_SECONDS = 10
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def _work(socket_fd: int) -> None:
-    os.setpgid(0, 0)
+def _work(socket_fd: int) -> NoReturn:
     spec = importlib.util.spec_from_file_location("runreg_worker", os.path.join(_HERE, "__init__.py"))
     assert spec is not None
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    importlib.import_module("runreg_worker.serve").serve(socket_fd)
+    os._exit(importlib.import_module("runreg_worker.serve").serve(socket_fd))
 
 
 def _await_end(worker: int, runner: int) -> int:
@@ -70,16 +71,18 @@ def _end_leftovers(worker: int) -> None:
                 os.waitpid(child, 0)
 
 
-def main() -> None:
+def supervise(work: Callable[[int], NoReturn]) -> int:
+    """Do `work` in a child process, and return its exit code once nothing that it started is left."""
     runner = os.getppid()
     if sys.platform == "linux":  # verifiers starts programs in sessions of their own; as orphans they come to us
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     if (worker := os.fork()) == 0:
-        return _work(int(sys.argv.pop()))
+        os.setpgid(0, 0)
+        work(int(sys.argv.pop()))
     code = _await_end(worker, runner)
     _end_leftovers(worker)
-    os._exit(code)
+    return code
 
 
 if __name__ == "__main__":
-    main()
+    os._exit(supervise(_work))

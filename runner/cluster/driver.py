@@ -1,0 +1,190 @@
+"""The process that is Ray's driver. It hands each group to an actor, and passes one answer back."""
+
+import asyncio
+import importlib
+import logging
+import math
+import os
+import shutil
+import socket
+import sys
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+from urllib.parse import urlsplit
+
+from ..verifiers.worker.link import HEADER, Json, Link, Refusal
+from ..verifiers.worker.start import supervise
+from . import actor, packing
+from .job import Job
+
+RETRIES = 2
+# Some CPU, so that a head without any gets no work. Little, so that the nodes that are left have room for a restart.
+_CPUS_OF_AN_ACTOR = 0.1
+_SECONDS_TO_REACH = 10
+_SECONDS_TO_CLOSE = 5
+_SECONDS_BETWEEN_LOOKS = 1
+
+
+class Driver:
+    _ray: Any = None
+    _job: Job
+    _job_text: str
+    _actor_class: Any
+
+    def __init__(self, scratch: Path, outgoing: asyncio.StreamWriter) -> None:
+        handlers = {"pack": self._pack, "connect": self._connect, "start": self._start, "run": self._run}
+        self.link = Link(outgoing.write, handlers)
+        self._scratch = scratch
+        self._archive = scratch / "files.zip"
+        self._owns_ray = False
+        self._actors: list[Any] = []
+        self._loads: list[int] = []
+        self._lone_actors: list[Any] = []
+
+    async def _pack(self, job: str) -> None:
+        self._job, self._job_text = Job.from_json(job), job
+        warnings: list[str] = []
+        packing.pack(self._job, self._scratch / "taskset", self._archive, warnings.append)
+        for warning in warnings:
+            await self.link.ask("warn", message=warning)
+
+    async def _connect(self, address: str | None) -> str:
+        """Returns Ray's version."""
+        self._owns_ray = address is None
+        if address:
+            _require_listener(address)
+        own = {"_node_ip_address": "127.0.0.1", "include_dashboard": False, "_temp_dir": str(self._scratch)}
+        ray: Any = importlib.import_module("ray")
+        try:
+            ray.init(
+                address or "local",
+                runtime_env={"working_dir": str(self._archive)},
+                logging_level=logging.ERROR,
+                **own if self._owns_ray else {},
+            )
+        except ConnectionError as error:
+            hint = " runreg has to run on one of the cluster's nodes." * ("token" not in str(error).lower())
+            raise Refusal(f"{str(error).rstrip('.')}.{hint}") from error
+        self._ray = ray
+        ray.cloudpickle.register_pickle_by_value(actor)
+        self._actor_class = ray.remote(
+            num_cpus=_CPUS_OF_AN_ACTOR,
+            scheduling_strategy="SPREAD",
+            max_concurrency=self._job.config["max_concurrent"] + 1,  # the one is for `close`
+        )(actor.Actor)
+        return ray.__version__
+
+    async def _start(self) -> None:
+        if not (free := math.ceil(self._ray.available_resources().get("CPU", 0))):
+            await self.link.ask("warn", message="The Ray cluster has no free CPU. Waiting for one, up to --timeout.")
+        restarting = self._actor_class.options(max_restarts=-1, max_task_retries=RETRIES)
+        count = max(1, min(free, self._job.config["max_concurrent"]))
+        self._actors = [restarting.remote(self._job.release) for _ in range(count)]
+        self._loads = [0] * count
+        self._places_alone = asyncio.Semaphore(count)
+        try:
+            for answer in await asyncio.gather(*(each.open.remote(self._job_text) for each in self._actors)):
+                _accepted(answer)
+        except self._ray.exceptions.RayActorError as error:
+            raise Refusal(f"A worker died each time that it tried. Ray says: {error}") from error
+        self._stranded = asyncio.create_task(self._until_no_node_is_left())
+
+    async def _until_no_node_is_left(self) -> None:
+        """Ray itself would wait for ever for a node on which to restart an actor."""
+        seen_at = time.monotonic()
+        while time.monotonic() - seen_at < self._job.config["timeout"]:
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            with suppress(Exception):  # a head that does not answer has no nodes to offer
+                if (await asyncio.to_thread(self._ray.cluster_resources)).get("CPU"):
+                    seen_at = time.monotonic()
+
+    async def _run(self, task: str, rollouts: list[int]) -> Json | None:
+        """None if the task ends every worker that runs it."""
+        running = asyncio.create_task(self._on_an_actor(self._job_text, task, rollouts))
+        try:
+            await asyncio.wait([running, self._stranded], return_when=asyncio.FIRST_COMPLETED)
+            if running.done():
+                return running.result()
+            raise Refusal(f"It has had no node with a CPU for {self._job.config['timeout']:g} s (--timeout).")
+        finally:
+            running.cancel()
+
+    async def _on_an_actor(self, *arguments: Any) -> Json | None:
+        deaths = (self._ray.exceptions.RayActorError, self._ray.exceptions.OutOfMemoryError)
+        place = self._loads.index(min(self._loads))
+        self._loads[place] += 1
+        try:
+            with suppress(*deaths):
+                return _accepted(await self._actors[place].run.remote(*arguments))
+        finally:
+            self._loads[place] -= 1
+        # Ray has spent its retries on all that the actor held. Only running each alone shows which was the cause.
+        async with self._places_alone:
+            self._lone_actors.append(alone := self._actor_class.remote(self._job.release))
+            answer = None
+            with suppress(*deaths):
+                answer = _accepted(await alone.run.remote(*arguments))
+                await alone.close.remote()
+            self._lone_actors.remove(alone)  # Ray ends an actor that nobody holds
+            return answer
+
+    async def aclose(self) -> None:
+        await self.link.close(ConnectionError("The run has ended."))
+        with suppress(TimeoutError):
+            closing = [each.close.remote() for each in (*self._actors, *self._lone_actors)]
+            await asyncio.wait_for(asyncio.gather(*closing, return_exceptions=True), _SECONDS_TO_CLOSE)
+        if self._ray and not self._owns_ray:  # a Ray of our own is ended by `supervise`
+            self._ray.shutdown()  # only disconnects, which ends this run's actors
+
+
+def _accepted(answer: Json) -> Json:
+    if "refusal" in answer:
+        raise Refusal(answer["refusal"])
+    return answer
+
+
+def _require_listener(address: str) -> None:
+    """Ray would try a closed port for many minutes."""
+    if address == "auto":
+        return
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        host = port = None
+    if not host or not port or address.startswith("http"):
+        raise Refusal("The address must be `auto`, `local`, or the head's HOST:PORT as `ray start` printed it.")
+    try:
+        socket.create_connection((host, port), _SECONDS_TO_REACH).close()
+    except OSError as error:
+        raise Refusal(f"{error.strerror or 'No answer'}. Check the address, and that the head is running.") from error
+
+
+async def _serve(socket_fd: int) -> None:
+    incoming, outgoing = await asyncio.open_connection(sock=socket.socket(fileno=socket_fd))
+    driver = Driver(Path(sys.argv[1]), outgoing)
+    with suppress(asyncio.IncompleteReadError, ConnectionError):
+        while True:
+            (size,) = HEADER.unpack(await incoming.readexactly(HEADER.size))
+            driver.link.receive(await incoming.readexactly(size))
+    await driver.aclose()
+
+
+def _work(socket_fd: int) -> NoReturn:
+    os.set_inheritable(socket_fd, False)
+    try:
+        asyncio.new_event_loop().run_until_complete(_serve(socket_fd))
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+def main() -> None:
+    """`python -c ... SCRATCH_DIRECTORY SOCKET_FD`"""
+    code = supervise(_work)
+    shutil.rmtree(sys.argv[1], ignore_errors=True)  # runreg may have been killed
+    os._exit(code)
