@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING
 
 from .errors import InputError, StorageError
@@ -51,6 +52,12 @@ def _has_credentials() -> bool:
     return _is_on("AWS_SKIP_SIGNATURE") or any(all(map(os.environ.get, names)) for names in _CREDENTIALS)
 
 
+@cache
+def _first_user() -> int:
+    """The process in which obstore started its threads. In a fork of that one, any request would hang."""
+    return os.getpid()
+
+
 def _unfit_settings() -> str | None:
     if _is_on("AWS_EC2_METADATA_DISABLED") and not _has_credentials():  # obstore would ask that service all the same
         return f"there are no credentials, and AWS_EC2_METADATA_DISABLED rules out the machine's own. {_SET_KEYS}"
@@ -72,6 +79,8 @@ def _explain(error: Exception) -> str:
     if re.search(r"status code: 40[13]", text) or code in ("ExpiredToken", "InvalidToken"):
         return f"access was refused ({code or 'Forbidden'}). Check the AWS credentials, and their rights to the prefix."
     reason = code or _NOISE.sub("", text.partition("\n")[0])
+    if not _has_credentials() and reason.startswith("Missing"):
+        return f"half of a key is set. {_SET_KEYS}"
     if not _has_credentials():
         return f"the AWS variables hold no credentials, and the machine's own did not do ({reason}). {_SET_KEYS}"
     return f"{reason.rstrip('.: ')}. Check AWS_ENDPOINT_URL, AWS_REGION and the network."
@@ -82,7 +91,7 @@ class Bucket:
 
     def __init__(self, location: str) -> None:
         self.location = parse_location(location)
-        self._clients: dict[tuple[int, bool], S3Store] = {}
+        self._clients: dict[bool, S3Store] = {}
         self._outage: tuple[float, str] | None = None
 
     def _connect(self, *, patient: bool) -> "S3Store":
@@ -106,11 +115,15 @@ class Bucket:
 
     @contextmanager
     def _client(self, action: str, *, patient: bool = False) -> Generator["S3Store"]:
-        key = (os.getpid(), patient)  # a forked child must not share its parent's connections
+        if _first_user() != os.getpid():
+            raise BucketError(
+                f"Could not {action} {self.location}: this process was forked from one that had used S3, which obstore "
+                "does not survive. Start it with multiprocessing's `spawn` method."
+            )
         try:
-            if key not in self._clients:
-                self._clients[key] = self._connect(patient=patient)
-            yield self._clients[key]
+            if patient not in self._clients:
+                self._clients[patient] = self._connect(patient=patient)
+            yield self._clients[patient]
         except BucketError:
             raise
         except Exception as error:  # obstore raises built-in errors beside its own
@@ -118,8 +131,7 @@ class Bucket:
 
     def check(self) -> None:
         """Fail soon unless the bucket exists and can be listed."""
-        with self._client("use") as client:
-            next(iter(client.list("claims", chunk_size=1)), None)
+        next(self.sizes("claims"), None)
 
     def create(self, name: str, data: bytes) -> bool:
         """Write an object unless it exists, and say whether it was written. A short outage is waited out."""
@@ -163,7 +175,7 @@ class Bucket:
     def sizes(self, directory: str) -> Iterator[tuple[str, int]]:
         """The name and the size of each object below `directory`."""
         with self._client("list") as client:
-            for page in client.list(directory, chunk_size=1000):
+            for page in client.list(directory, chunk_size=1000):  # pyright: ignore[reportUnknownMemberType]
                 yield from ((item["path"], item["size"]) for item in page)
 
     def delete(self, names: Sequence[str]) -> None:

@@ -26,8 +26,8 @@ def checkout(run: RunArgument, as_json: JsonOption = False, root: RootOption = N
         output.note(f"Wrote {output.count(done.written, 'file')}." if done.written else "It was up to date.")
     if not done.left_out:
         return
-    reason = f"They lie in {done.elsewhere}, out of reach from here." if done.elsewhere else done.left_out[0].reason
-    output.note(f"Left out {output.count(len(done.left_out), 'artifact')}. {reason}")
+    reason = f" in {done.elsewhere}, out of reach from here:" if done.elsewhere else f". {done.left_out[0].reason}"
+    output.note(f"Left out {output.count(len(done.left_out), 'artifact')}{reason}")
     for item in done.left_out[:_MOST_LISTED]:
         output.note(f"  {item.name} of the episode {item.episode_id}")
     if len(done.left_out) > _MOST_LISTED:

@@ -1,6 +1,7 @@
 """Blobs in a bucket, on moto's S3 server."""
 
 import json
+import multiprocessing
 import shutil
 import sys
 
@@ -125,6 +126,18 @@ def test_no_row_names_a_blob_that_the_bucket_did_not_take(sqlite_place, bucket):
     assert sqlite_place.execute("select count(*) from artifact_rows") == [(0,)]
     with sqlite_place.open() as registry, pytest.raises(StorageError, match="no such bucket"):
         registry.reopen_run(run.id)
+
+
+def test_a_forked_process_is_refused_and_does_not_hang(sqlite_place, bucket):
+    def attach():
+        with pytest.raises(StorageError, match="`spawn`"):
+            run.episode("t").attach("a.bin", b"forked")
+
+    with in_bucket(sqlite_place, bucket) as registry, registry.start_run("agent") as run:
+        child = multiprocessing.get_context("fork").Process(target=attach, daemon=True)
+        child.start()
+        child.join(30)
+        assert child.exitcode == 0
 
 
 def test_gc_frees_only_what_no_store_and_no_live_run_needs(new_place, bucket, tmp_path):
