@@ -26,29 +26,52 @@ def _write_all(descriptor: int, data: bytes) -> None:
         view = view[os.write(descriptor, view) :]
 
 
+class _Replacement:
+    """A temporary file that takes the place of `path` if all goes well."""
+
+    def __init__(self, path: StrPath, durable: bool, mode: int) -> None:
+        self._path, self._durable, self._temporary = path, durable, _temporary(path)
+        self._descriptor = os.open(self._temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY, mode)
+
+    def __enter__(self) -> int:
+        return self._descriptor
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        is_in_place = False
+        try:
+            try:
+                if self._durable and not failure:
+                    _sync_descriptor(self._descriptor)
+            finally:
+                os.close(self._descriptor)
+            if not failure:
+                os.replace(self._temporary, self._path)
+                is_in_place = True
+        finally:
+            if not is_in_place:
+                with suppress(OSError):
+                    os.unlink(self._temporary)
+        if self._durable and is_in_place:
+            sync(os.path.dirname(self._path) or ".")
+
+
 @contextmanager
 def replacing(path: StrPath, *, durable: bool = False, mode: int = 0o666) -> Generator[BinaryIO]:
     """Replace `path`, so that a reader sees the old file or the new one. `durable` also survives power loss."""
-    temporary = _temporary(path)
-    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY, mode)
-    try:
-        with open(descriptor, "wb", buffering=_BUFFER_BYTES) as file:
-            yield file
-            if durable:
-                file.flush()
-                _sync_descriptor(descriptor)
-        os.replace(temporary, path)
-    except BaseException:
-        with suppress(OSError):
-            os.unlink(temporary)
-        raise
-    if durable:
-        sync(os.path.dirname(path) or ".")
+    with (
+        _Replacement(path, durable, mode) as descriptor,
+        open(descriptor, "wb", buffering=_BUFFER_BYTES, closefd=False) as file,
+    ):
+        yield file
 
 
 def write(path: StrPath, content: bytes | Iterable[bytes], *, durable: bool = False, mode: int = 0o666) -> None:
-    with replacing(path, durable=durable, mode=mode) as file:
-        file.writelines((content,) if isinstance(content, bytes) else content)
+    if isinstance(content, bytes):
+        with _Replacement(path, durable, mode) as descriptor:
+            _write_all(descriptor, content)
+    else:
+        with replacing(path, durable=durable, mode=mode) as file:
+            file.writelines(content)
 
 
 def link(source: StrPath, path: StrPath) -> None:

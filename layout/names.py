@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import lru_cache
 
 MAX_SLUG = 96  # two slugs and a run id fit the usual 255-byte limit on a name
 MAX_ARTIFACT_PIECE = 200
@@ -43,6 +44,7 @@ def _plain_stem(stem: str) -> str:
     return stem.replace(".", "_") if _WINDOWS_DEVICE.fullmatch(stem) else stem
 
 
+@lru_cache(maxsize=1024)
 def task_slug(task_id: str) -> str:
     """The one path level that holds a task's episodes."""
     result = slug(task_id)

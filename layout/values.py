@@ -30,7 +30,9 @@ def too_large() -> InputError:
 
 def plain(value: object) -> Any:
     """A deep copy made of None, bool, int, float, str, bytes, lists and dicts with text keys."""
-    return _Copier().copy(value, 0)
+    if type(value) is dict and not value:  # by far the commonest two
+        return {}
+    return None if value is None else _Copier().copy(value, 0)
 
 
 class _Copier:
@@ -127,9 +129,9 @@ def same(left: Any, right: Any) -> bool:
 
 def as_dict(value: object) -> dict[str, Any]:
     """`value` if it is a dict, else an empty one: for reading JSON whose shape is not promised."""
-    return cast(dict[str, Any], value) if isinstance(value, dict) else {}
+    return value if isinstance(value, dict) else {}  # pyright: ignore[reportUnknownVariableType]
 
 
 def as_list(value: object) -> list[Any]:
     """`value` if it is a list, else an empty one."""
-    return cast(list[Any], value) if isinstance(value, list) else []
+    return value if isinstance(value, list) else []  # pyright: ignore[reportUnknownVariableType]

@@ -41,16 +41,17 @@ def of_run(*key: str) -> list[SchemaItem]:
 
 
 def of_episode(*key: str) -> list[SchemaItem]:
-    return [
-        *required(INT, " ".join(("run", "episode", *key))),
-        sa.PrimaryKeyConstraint("run", "episode", *key),
-        sa.ForeignKeyConstraint(["run", "episode"], ["episode_rows.run", "episode_rows.episode"], ondelete="CASCADE"),
-    ]
+    return [*required(INT, " ".join(("run", "episode", *key))), sa.PrimaryKeyConstraint("run", "episode", *key)]
+
+
+def head(column: str) -> sa.TextClause:
+    return sa.text(f"substr({column}, 1, 200)")
 
 
 def upgrade() -> None:
     postgres = op.get_bind().dialect.name == "postgresql"
-    create_run_tables(postgres)
+    create_run_tables()
+    create_run_indexes()
     create_episode_tables()
     lapsed = "now() - interval '60 seconds'" if postgres else "datetime('now', '-60 seconds')"
     for name, query in VIEWS.items():
@@ -63,7 +64,7 @@ def upgrade() -> None:
         )
 
 
-def create_run_tables(postgres: bool) -> None:
+def create_run_tables() -> None:
     info = op.create_table("registry_info", *required(NAME, "id"), sa.PrimaryKeyConstraint("id"))
     op.bulk_insert(info, [{"id": uuid.uuid4().hex}])
     op.create_table(
@@ -92,12 +93,6 @@ def create_run_tables(postgres: bool) -> None:
         sa.UniqueConstraint("id", name="run_id_is_unique"),
         sqlite_autoincrement=True,
     )
-    op.create_index("runs_by_start", "run_rows", ["started_at", "id"])
-    op.create_index("runs_by_status", "run_rows", ["status"])
-    if postgres:
-        op.create_index("runs_by_experiment_hash", "run_rows", ["experiment"], postgresql_using="hash")
-    else:
-        op.create_index("runs_by_experiment", "run_rows", ["experiment", "started_at", "id"])
     small: dict[str, Any] = {"sqlite_with_rowid": False}
     op.create_table(
         "model_rows", *required(INT, "run position"), *required(NAME, "model"), *of_run("position"), **small
@@ -105,6 +100,19 @@ def create_run_tables(postgres: bool) -> None:
     op.create_table(
         "tag_rows", *required(INT, "run"), *required(NAME, "name"), *optional(NAME, "value"), *of_run("name"), **small
     )
+
+
+def create_run_indexes() -> None:
+    op.create_index("runs_by_start", "run_rows", ["started_at", "id"])
+    for name in ("status", "episodes", "errors", "mean_reward", "cost"):
+        op.create_index(f"runs_by_{name}", "run_rows", [name, "started_at", "id"])
+    for name in ("experiment", "model", "env_id"):
+        op.create_index(f"runs_by_{name}", "run_rows", [head(name), "started_at", "id"])
+    op.create_index("runs_by_dir", "run_rows", [head("dir")])
+    op.create_index("runs_by_parent", "run_rows", ["parent_run_id"])
+    op.create_index("runs_by_end_of_id", "run_rows", [sa.text("substr(id, length(id) - 3)")])
+    op.create_index("models_by_name", "model_rows", [head("model")])
+    op.create_index("tags_by_value", "tag_rows", ["name", head("value")])
 
 
 def create_episode_tables() -> None:
@@ -118,7 +126,7 @@ def create_episode_tables() -> None:
         *optional(REAL, "reward seconds"),
         *optional(TIME, "started_at finished_at"),
         *optional(TEXT, "error"),
-        *of_run("episode"),
+        sa.PrimaryKeyConstraint("run", "episode"),
         sa.UniqueConstraint("id", name="episode_id_is_unique"),
         **small,
     )

@@ -9,7 +9,6 @@ import sqlalchemy as sa
 
 from ..db.tables import run_rows
 from ..db.types import text_column
-from ..db.views import runs
 from ..errors import NotFoundError
 from ..queries.episodes import load_run
 from ..queries.runs import RunFilter, true_status
@@ -31,10 +30,9 @@ class PooledModel:
 
 
 def chosen_runs(connection: sa.Connection, where: RunFilter) -> "sa.Select[*tuple[Any, ...]]":
-    status = true_status(connection)
-    columns = (run_rows.c.run, runs.c.id, runs.c.experiment, runs.c.started_at, runs.c.parent_run_id)
-    query = sa.select(*columns, status.label("run_status")).join_from(runs, run_rows, runs.c.id == run_rows.c.id)
-    return query.where(*where.conditions(status)).order_by(runs.c.started_at, runs.c.id)
+    run, status = run_rows.c, true_status(connection).label("run_status")
+    query = sa.select(run.run, run.id, run.experiment, run.started_at, run.parent_run_id, status)
+    return query.where(*where.conditions(connection)).order_by(run.started_at, run.id)
 
 
 def read_experiment(

@@ -13,9 +13,8 @@ from ...layout import codec
 from ...layout.atomic import StrPath
 from ..db.tables import episode_rows, message_rows, run_rows, trace_rows
 from ..db.types import text_column
-from ..db.views import runs
 from ..errors import InputError
-from ..queries.runs import NEWEST_FIRST, RunFilter, resolve_run, true_status
+from ..queries.runs import NEWEST_FIRST, RunFilter, resolve_run
 from ..registry import Registry
 from .result import Result
 
@@ -104,12 +103,12 @@ def iter_search(
     if offset < 0 or (limit or 0) < 0:
         raise InputError("The limit and the offset cannot be negative.")
     where, needle = where or RunFilter(), text_column(text).casefold()
-    chosen = sa.select(run_rows.c.run, run_rows.c.last_episode, runs.c.id, runs.c.experiment)
-    chosen = chosen.join_from(runs, run_rows, runs.c.id == run_rows.c.id).order_by(*NEWEST_FIRST)
+    chosen = sa.select(run_rows.c.run, run_rows.c.last_episode, run_rows.c.id, run_rows.c.experiment)
+    chosen = chosen.order_by(*NEWEST_FIRST)
     if run is not None:
-        chosen = chosen.where(runs.c.id == resolve_run(registry.store, run))
+        chosen = chosen.where(run_rows.c.id == resolve_run(registry.store, run))
     with registry.store.read() as connection:
-        found = connection.execute(chosen.where(*where.conditions(true_status(connection)))).all()
+        found = connection.execute(chosen.where(*where.conditions(connection))).all()
         query = _candidates(needle, connection.dialect.name)
     model = text_column(where.model)  # of a mixed run, only that model's episodes are wanted
     hits = chain.from_iterable(_search_batch(registry, query, needle, model, *batch) for batch in _batches(found))

@@ -7,7 +7,7 @@ import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -45,7 +45,6 @@ class Database(ABC):
     """Names the database in messages. Holds no password."""
     now: sa.ColumnElement[Any]
     """The database's own clock."""
-    placeholder: str
 
     def __init__(self, engine: sa.Engine) -> None:
         self.engine = engine
@@ -138,12 +137,22 @@ class Database(ABC):
     def set_aside(self, directory: Path) -> str:
         """Move a corrupt database out of the way, deleting nothing, and say where it went."""
 
+    @abstractmethod
     def insert(self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
         """Insert rows that are ready for the driver, in the table's column order. SQLAlchemy's way is far slower."""
-        if rows:
-            columns = table.c.keys()
-            values = ", ".join([self.placeholder] * len(columns))
-            connection.exec_driver_sql(f"insert into {table.name} ({', '.join(columns)}) values ({values})", rows)
+
+    @contextmanager
+    def _driver_cursor(self, connection: sa.Connection) -> Generator[Any]:
+        """The driver's own cursor, whose errors come out as SQLAlchemy's."""
+        dialect, driver = connection.dialect, connection.connection
+        driver_error: type[Exception] = dialect.loaded_dbapi.Error
+        try:
+            with closing(driver.cursor()) as cursor:
+                yield cursor
+        except driver_error as error:
+            if dialect.is_disconnect(error, driver, None):
+                connection.invalidate(error)
+            raise DBAPIError.instance(None, None, error, driver_error, dialect=dialect) from error
 
     def identity(self) -> Identity | None:
         """None if no registry was made here yet. One from a newer release is refused."""

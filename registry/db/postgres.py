@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from typing import Any, LiteralString, cast
 
@@ -21,6 +22,7 @@ from .tables import metadata
 from .types import time_column
 from .views import VIEWS
 
+_FEWEST_TO_COPY = 8  # COPY takes a round trip more than INSERT
 _MIGRATION_LOCK = int.from_bytes(b"runreg")
 # Lost connections, shutdowns, deadlocks, lock timeouts, too many clients, and a standby that is being promoted.
 _TRANSIENT_STATES = ("08", "57P", "40", "55P03", "53300", "25P03")
@@ -44,7 +46,6 @@ _DROP_PRIVILEGES = """
 
 class Postgres(Database):
     now = sa.func.clock_timestamp()
-    placeholder = "%s"
 
     def __init__(self, url: PostgresUrl) -> None:
         try:
@@ -85,6 +86,20 @@ class Postgres(Database):
     def _begin(self, connection: sa.Connection, *, write: bool) -> None:
         if not write:
             connection.exec_driver_sql("set transaction isolation level repeatable read, read only")
+
+    def insert(self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
+        if not rows:
+            return
+        target = f"{table.name} ({', '.join(table.c.keys())})"
+        with self._driver_cursor(connection) as cursor:
+            if len(rows) < _FEWEST_TO_COPY:
+                marks = f"({','.join(['%s'] * len(table.c))})"
+                values = list(chain.from_iterable(rows))
+                cursor.execute(f"insert into {target} values {','.join([marks] * len(rows))}", values)
+                return
+            with cursor.copy(f"copy {target} from stdin") as copy:
+                for row in rows:
+                    copy.write_row(row)
 
     def _is_transient(self, error: DBAPIError) -> bool:
         # A server that never answered is more likely a wrong address than an outage.

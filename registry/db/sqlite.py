@@ -7,6 +7,8 @@ import sqlite3
 import time
 from collections.abc import Generator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
+from functools import lru_cache
+from itertools import chain, compress, cycle
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ from .types import SQLITE_FLAG
 from .views import VIEWS
 
 _BUSY_SECONDS = 5
+_MOST_ROWS = 256
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _SIGNS_OF_DAMAGE = ("no such table", "Could not decode", "unsupported file format")
 _HARMLESS_PRAGMAS = {"data_version", "table_info"}
@@ -40,6 +43,13 @@ def _open(uri: str) -> sqlite3.Connection:
     )
     connection.execute("pragma foreign_keys = on")
     return connection
+
+
+@lru_cache(maxsize=256)
+def _insert_statement(table: sa.Table, filled: tuple[bool, ...], count: int) -> str:
+    columns = list(compress(table.c.keys(), filled))
+    row = f"({','.join('?' * len(columns))})"
+    return f"insert into {table.name} ({', '.join(columns)}) values {','.join([row] * count)}"
 
 
 def _only_reading(action: int, name: str | None, *_: str | None) -> int:
@@ -82,7 +92,6 @@ def _guarded_query(
 
 class _Sqlite(Database):
     now = sa.literal_column("strftime('%Y-%m-%d %H:%M:%f', 'now') || '000+00:00'")
-    placeholder = "?"
 
     def table_names(self) -> set[str]:
         with self.read() as connection:
@@ -90,6 +99,21 @@ class _Sqlite(Database):
 
     def _begin(self, connection: sa.Connection, *, write: bool) -> None:
         connection.exec_driver_sql("begin immediate" if write else "begin")
+
+    def insert(self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
+        """Many rows to a statement, so that other threads run while SQLite works."""
+        if not rows:
+            return
+        with self._driver_cursor(connection) as cursor:
+            start = 0
+            while left := len(rows) - start:
+                # Powers of two, which leaves few statements to compile.
+                count = min(_MOST_ROWS, 1 << left.bit_length() - 1)
+                chunk, start = rows[start : start + count], start + count
+                # Binding None takes far longer than binding a value, so a column that is NULL throughout is left out.
+                filled = tuple(column.count(None) < count for column in zip(*chunk, strict=True))
+                values = list(compress(chain.from_iterable(chunk), cycle(filled)))
+                cursor.execute(_insert_statement(table, filled, count), values)
 
     def _is_transient(self, error: DBAPIError) -> bool:
         return getattr(error.orig, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_PROTOCOL"))

@@ -2,6 +2,9 @@
 
 Rows are keyed by small numbers, so that one run's rows lie together and no id is stored twice: `run` numbers the
 runs, `episode` a run's episodes in commit order, and `trace` an episode's traces.
+
+The foreign keys of `EPISODE_TABLES` are declared for joins, and the databases do not have them: on Postgres, checking
+them costs more than writing the rows. An episode's rows are written in one transaction, and `delete_run` removes them.
 """
 
 from typing import Any
@@ -15,7 +18,20 @@ from .types import BIG, FLAG, INT, NAME, REAL, TEXT, TIME
 EPISODE_ITSELF = -1
 """The `trace` of a score that was given to the episode."""
 
+HEAD_CHARACTERS = 200
+END_CHARACTERS = 4
+_SORTABLE = ("status", "episodes", "errors", "mean_reward", "cost")
+
 metadata = sa.MetaData()
+
+
+def head(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    """What an index holds of free text, since Postgres limits the size of a key."""
+    return sa.func.substr(column, sa.literal_column("1"), sa.literal_column(str(HEAD_CHARACTERS)))
+
+
+def end(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    return sa.func.substr(column, sa.func.length(column) - sa.literal_column(str(END_CHARACTERS - 1)))
 
 
 def _columns(kind: TypeEngine[Any], names: str, *, null: bool = True) -> list[SchemaItem]:
@@ -67,10 +83,8 @@ run_rows = sa.Table(
     *_columns(TEXT, "tally body", null=False),
     sa.UniqueConstraint("id", name="run_id_is_unique"),
     sa.Index("runs_by_start", "started_at", "id"),
-    sa.Index("runs_by_status", "status"),
-    # Postgres limits the size of a B-tree's key, and an experiment's name has no limit.
-    sa.Index("runs_by_experiment", "experiment", "started_at", "id", info={"only": "sqlite"}),
-    sa.Index("runs_by_experiment_hash", "experiment", info={"only": "postgresql"}),
+    *(sa.Index(f"runs_by_{name}", name, "started_at", "id") for name in _SORTABLE),
+    sa.Index("runs_by_parent", "parent_run_id"),
 )
 
 model_rows = sa.Table(
@@ -89,6 +103,13 @@ tag_rows = sa.Table(
     *_columns(NAME, "value"),
     *_key("run_rows", "run", "name"),
 )
+
+for _name in ("experiment", "model", "env_id"):
+    sa.Index(f"runs_by_{_name}", head(run_rows.c[_name]), run_rows.c.started_at, run_rows.c.id)
+sa.Index("runs_by_dir", head(run_rows.c.dir))
+sa.Index("runs_by_end_of_id", end(run_rows.c.id))
+sa.Index("models_by_name", head(model_rows.c.model))
+sa.Index("tags_by_value", tag_rows.c.name, head(tag_rows.c.value))
 
 episode_rows = sa.Table(
     "episode_rows",
@@ -150,3 +171,5 @@ artifact_rows = _episode_part(
     *_columns(NAME, "media_type path"),
     sa.Index("artifacts_by_hash", "sha256"),
 )
+
+EPISODE_TABLES = (episode_rows, body_rows, trace_rows, call_rows, score_rows, message_rows, artifact_rows)

@@ -8,37 +8,58 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..analysis.search import Hit, search
-from ..db.tables import model_rows, run_rows
-from ..db.views import runs
+from ..db.tables import head, model_rows, run_rows
 from ..registry import Registry
-from .runs import NEWEST_FIRST, RunFilter, list_runs, resolve_run, true_status
-
-RUN_ORDERS = {
-    "started": runs.c.started_at,
-    "experiment": runs.c.experiment,
-    "model": runs.c.model,
-    "status": runs.c.status,
-    "episodes": runs.c.episodes,
-    "errors": runs.c.errors,
-    "mean": runs.c.mean_reward,
-    "cost": runs.c.cost,
-}
-_RECENT_RUNS = 200
-_RUNS_AT_ONCE = 50
+from .runs import NEWEST_FIRST, STATUSES, RunFilter, crashed_runs, has_status, list_runs, resolve_run
 
 _run = run_rows.c
+
+RUN_ORDERS: dict[str, sa.ColumnElement[Any]] = {
+    "started": _run.started_at,
+    "experiment": head(_run.experiment),
+    "model": head(_run.model),
+    "status": _run.status,
+    "episodes": _run.episodes,
+    "errors": _run.errors,
+    "mean": _run.mean_reward,
+    "cost": _run.cost,
+}
+_MAY_LACK = ("model", "mean", "cost")
+_RECENT_RUNS = 200
+_RUNS_AT_ONCE = 50
 
 
 def page_of_runs(
     registry: Registry, where: RunFilter, order: str, descending: bool, *, limit: int, offset: int = 0
 ) -> list[dict[str, Any]]:
-    """Runs that lack the value come last, either way."""
-    column = RUN_ORDERS[order]
+    """Runs that lack the value come last, either way. Equal ones go by their start, in the same direction."""
+    ids: list[str] = []
+    with registry.store.read() as connection:
+        chosen = sa.select(_run.id).where(*where.conditions(connection))
+        for stretch in _stretches(connection, chosen, order, descending):
+            if (wanted := offset + limit - len(ids)) > 0:
+                ids += connection.scalars(stretch.limit(wanted))
+    rows = {row["id"]: row for row in list_runs(registry.store, ids=ids[offset:])}
+    return [rows[run_id] for run_id in ids[offset:] if run_id in rows]
+
+
+def _stretches(
+    connection: sa.Connection, chosen: "sa.Select[Any]", order: str, descending: bool
+) -> Iterator["sa.Select[Any]"]:
+    """The sorted list in parts, each of which an index holds in order."""
+    column, direction = RUN_ORDERS[order], sa.desc if descending else sa.asc
+    by_start = (direction(_run.started_at), direction(_run.id))
     if order == "started":
-        order_by = NEWEST_FIRST if descending else (column, runs.c.id)
+        yield chosen.order_by(*by_start)
+    elif order == "status":
+        crashed = crashed_runs(connection)
+        for status in sorted(STATUSES, reverse=descending):
+            yield chosen.where(has_status(status, crashed)).order_by(*by_start)
+    elif order in _MAY_LACK:
+        yield chosen.where(column.is_not(None)).order_by(direction(column), *by_start)
+        yield chosen.where(column.is_(None)).order_by(direction(column), *by_start)
     else:
-        order_by = ((column.desc() if descending else column.asc()).nulls_last(), *NEWEST_FIRST)
-    return list_runs(registry.store, where, limit=limit, offset=offset, order_by=order_by)
+        yield chosen.order_by(direction(column), *by_start)
 
 
 def recent_names(registry: Registry) -> dict[str, list[str]]:
@@ -67,10 +88,10 @@ def _run_ids(registry: Registry, where: RunFilter, start: str | None) -> Iterato
     """Newest first, from `start` on."""
     while True:
         with registry.store.read() as connection:
-            query = sa.select(runs.c.id).where(runs.c.episodes > 0, *where.conditions(true_status(connection)))
+            query = sa.select(_run.id).where(_run.episodes != 0, *where.conditions(connection))
             if start is not None:
-                began = sa.select(_run.started_at).where(_run.id == start).scalar_subquery()
-                query = query.where(runs.c.started_at <= began, (runs.c.started_at < began) | (runs.c.id <= start))
+                began = sa.select(_run.started_at).where(_run.id == start).correlate(None).scalar_subquery()
+                query = query.where(_run.started_at <= began, (_run.started_at < began) | (_run.id <= start))
             ids = connection.scalars(query.order_by(*NEWEST_FIRST).limit(_RUNS_AT_ONCE + 1)).all()
         yield from ids[:_RUNS_AT_ONCE]
         if len(ids) <= _RUNS_AT_ONCE:

@@ -1,7 +1,8 @@
 """Read whole records: runs, episodes and traces."""
 
+import operator
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,15 +11,15 @@ from ...layout import codec
 from ..db import bodies
 from ..db.tables import body_rows, episode_rows, message_rows, run_rows, trace_rows
 from ..db.types import text_column
-from ..db.views import runs
 from ..errors import NotFoundError, StorageError
 from ..records import Episode, Run, Trace
 from ..store import Store
-from .runs import TOTALS, one_of, starts_or_ends, true_status
+from .runs import TOTALS, crashed_runs, ends_with, one_of, starts_with
 
 # A page is read in a snapshot of its own, so a slow consumer holds nothing open.
 _MOST_PER_PAGE = 256
 _PAGE_CHARACTERS = 8 * 2**20
+_TELLING_START = 8  # so many characters are not the start of one id and the end of another by chance
 
 _episode, _message = episode_rows.c, message_rows.c
 _BODIES = sa.select(_episode.run, _episode.episode, body_rows.c.body).join_from(episode_rows, body_rows)
@@ -37,10 +38,8 @@ def load_run(connection: sa.Connection, run_id: str, *, as_stored: bool = False)
     if (row := connection.execute(query).first()) is None:
         raise NotFoundError(f"The registry has no run {run_id!r}.")
     run = Run.from_dict(codec.loads(row.body) | dict(zip(TOTALS, row[1:], strict=True)))
-    if run.status == "running" and not as_stored:
-        run.status = connection.execute(
-            sa.select(true_status(connection, run_id)).where(runs.c.id == run_id)
-        ).scalar_one()
+    if run.status == "running" and not as_stored and crashed_runs(connection, run_id):
+        run.status = "crashed"
     return run
 
 
@@ -105,12 +104,19 @@ def resolve_record(store: Store, reference: str, *, whole: bool) -> Episode | Tr
     """The episode or trace with this id, or (unless `whole`) with a unique start or end of an id like it."""
     reference = text_column(reference)
     with store.read() as connection:
-        found = {
-            record_id: find
-            for column, find in ((_episode.id, find_episode), (trace_rows.c.id, find_trace))
-            for record_id in connection.scalars(
-                sa.select(column).where(column == reference if whole else starts_or_ends(column, reference)).limit(6)
-            )
-        }
+        found = _records(connection, operator.eq if whole else starts_with, reference)
+        # No index holds the ends of ids: it would slow recording down as the store grows.
+        if not whole and not (found and len(reference) >= _TELLING_START):
+            found |= _records(connection, ends_with, reference)
         record_id = one_of(list(found), reference, "episode or trace")
         return found[record_id](connection, record_id) if record_id else None
+
+
+def _records(
+    connection: sa.Connection, fits: Callable[[Any, str], Any], reference: str
+) -> dict[str, Callable[[sa.Connection, str], Episode | Trace]]:
+    return {
+        record_id: find
+        for column, find in ((_episode.id, find_episode), (trace_rows.c.id, find_trace))
+        for record_id in connection.scalars(sa.select(column).where(fits(column, reference)).limit(6))
+    }

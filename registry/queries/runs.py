@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -11,9 +11,9 @@ from typing import Any, Protocol, runtime_checkable
 import sqlalchemy as sa
 
 from .. import owner
-from ..db.tables import model_rows, run_rows
+from ..db.tables import END_CHARACTERS, HEAD_CHARACTERS, end, head, model_rows, run_rows, tag_rows
 from ..db.types import text_column
-from ..db.views import runs, tags
+from ..db.views import runs
 from ..errors import InputError, NotFoundError
 from ..store import Store
 
@@ -22,8 +22,12 @@ TOTALS = (
     *("episodes", "errors", "scored", "mean_reward", "mean_reward_all"),
     *("input_tokens", "output_tokens", "cost", "traces_without_usage", "traces_without_cost"),
 )
-NEWEST_FIRST = (runs.c.started_at.desc(), runs.c.id.desc())
+NEWEST_FIRST = (run_rows.c.started_at.desc(), run_rows.c.id.desc())
 
+_run = run_rows.c
+_FEW_RUNS = 300
+_RUNNING = sa.select(_run.id, _run.owner, runs.c.status).where(_run.status == "running", runs.c.id == _run.id)
+_TAGS = sa.select(tag_rows).where(tag_rows.c.run.in_(sa.bindparam("runs", expanding=True))).order_by(tag_rows.c.name)
 _AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])[a-z]*(?: ago)?")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -64,76 +68,96 @@ class RunFilter:
     """`name=value`, or a bare name for any value."""
     since: datetime | str | None = None
 
-    def conditions(self, status: sa.ColumnElement[Any]) -> list[sa.ColumnElement[bool]]:
-        """On the `runs` view. `status` is what `true_status` gave."""
-        named = ((runs.c.experiment, self.experiment), (runs.c.env_id, self.env))
-        conditions = [column == text_column(value) for column, value in named if value is not None]
+    def conditions(self, connection: sa.Connection) -> list[sa.ColumnElement[bool]]:
+        """On `run_rows`, for a query in this connection's snapshot."""
+        named = ((_run.experiment, self.experiment), (_run.env_id, self.env))
+        conditions = [is_text(column, value) for column, value in named if value is not None]
         if self.model is not None:
-            # EXISTS and not IN, here and for tags, so that a page of the newest runs stops at its limit.
-            row = run_rows.alias()
-            with_model = sa.exists().where(row.c.id == runs.c.id, model_rows.c.run == row.c.run)
-            conditions.append(with_model.where(model_rows.c.model == text_column(self.model)).correlate(runs))
+            conditions.append(_has_row(connection, model_rows, is_text(model_rows.c.model, self.model)))
         if self.status is not None:
-            if self.status not in STATUSES:
-                raise InputError(f"{self.status!r} is not a status. Choose from {', '.join(STATUSES)}.")
-            conditions.append(status == self.status)
-            if self.status != "completed":  # the others are rare, and the index finds them without a scan
-                row = run_rows.alias()
-                conditions.append(runs.c.id.in_(sa.select(row.c.id).where(row.c.status.in_({self.status, "running"}))))
+            conditions.append(has_status(self.status, crashed_runs(connection)))
         wanted = [self.tags] if isinstance(self.tags, str) else self.tags
         for name, value in wanted.items() if isinstance(wanted, Mapping) else (t.partition("=")[::2] for t in wanted):
-            tagged = sa.exists().where(tags.c.run_id == runs.c.id, tags.c.name == text_column(name))
+            tagged = tag_rows.c.name == text_column(name)
             if value is not None and value != "":
-                tagged = tagged.where(tags.c.value == text_column(str(value)))
-            conditions.append(tagged.correlate(runs))
+                tagged &= is_text(tag_rows.c.value, str(value))
+            conditions.append(_has_row(connection, tag_rows, tagged))
         if self.since is not None:
-            conditions.append(runs.c.started_at >= parse_since(self.since))
+            conditions.append(_run.started_at >= parse_since(self.since))
         return conditions
 
 
-def true_status(connection: sa.Connection, run_id: str | None = None) -> sa.ColumnElement[Any]:
-    """The status in `runs`, corrected by what this machine knows of its own processes without a heartbeat."""
-    running = sa.select(run_rows.c.id, run_rows.c.owner).where(run_rows.c.status == "running")
-    found = connection.execute(running if run_id is None else running.where(run_rows.c.id == run_id))
-    alive = {row.id: owner.is_alive(row.owner) for row in found}
-    known = [
-        (runs.c.id.in_(ids), status)
-        for status, verdict in (("running", True), ("crashed", False))
-        if (ids := [name for name, is_alive in alive.items() if is_alive is verdict])
-    ]
-    return sa.case(*known, else_=runs.c.status) if known else runs.c.status
+def is_text(column: sa.ColumnElement[Any], value: str) -> sa.ColumnElement[bool]:
+    """Equality that the column's index can answer."""
+    value = text_column(value)
+    starts_alike = head(column) == value[:HEAD_CHARACTERS]
+    return starts_alike if len(value) < HEAD_CHARACTERS else starts_alike & (column == value)
+
+
+def _has_row(connection: sa.Connection, table: sa.Table, condition: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    """A few runs are named outright. Of many, a page is soon found by trying each run in turn."""
+    keys = connection.scalars(sa.select(table.c.run).where(condition).limit(_FEW_RUNS + 1)).all()
+    if len(keys) <= _FEW_RUNS:
+        return _run.run.in_(keys)
+    return sa.exists().where(table.c.run == _run.run, condition).correlate(run_rows)
+
+
+def crashed_runs(connection: sa.Connection, run_id: str | None = None) -> list[str]:
+    """Those stored as running whose owner is gone: as this machine knows of its own processes, else by heartbeat."""
+    query = _RUNNING if run_id is None else _RUNNING.where(_run.id == run_id)
+    verdicts = ((row.id, owner.is_alive(row.owner), row.status) for row in connection.execute(query))
+    return [name for name, is_alive, status in verdicts if (status == "crashed" if is_alive is None else not is_alive)]
+
+
+def true_status(connection: sa.Connection) -> sa.ColumnElement[Any]:
+    crashed = crashed_runs(connection)
+    return sa.case((_run.id.in_(crashed), "crashed"), else_=_run.status) if crashed else _run.status
+
+
+def has_status(status: str, crashed: Sequence[str]) -> sa.ColumnElement[bool]:
+    if status not in STATUSES:
+        raise InputError(f"{status!r} is not a status. Choose from {', '.join(STATUSES)}.")
+    if status == "completed":  # most are, so this is put in a way that leaves the choice of index to the rest
+        return _run.status.not_in([other for other in STATUSES if other != status])
+    stored = _run.status == status
+    if crashed and status == "running":
+        return stored & _run.id.not_in(crashed)
+    return stored | _run.id.in_(crashed) if crashed and status == "crashed" else stored
 
 
 def list_runs(
-    store: Store,
-    where: RunFilter | None = None,
-    *,
-    limit: int | None = None,
-    offset: int = 0,
-    ids: Sequence[str] | None = None,
-    order_by: Sequence[sa.ColumnElement[Any]] = NEWEST_FIRST,
+    store: Store, where: RunFilter | None = None, *, limit: int | None = None, ids: Sequence[str] | None = None
 ) -> list[dict[str, Any]]:
-    """Rows of the `runs` view, each with its `tags`."""
+    """Rows of the `runs` view, newest first, each with its `tags`."""
     if limit is not None and limit < 0:
         raise InputError("The limit cannot be negative.")
+    names = [str(column.name) for column in runs.c]
     with store.read() as connection:
         status = true_status(connection)
-        columns = [status.label("status") if column is runs.c.status else column for column in runs.c]
-        query = sa.select(*columns).where(*(where or RunFilter()).conditions(status))
-        query = query if ids is None else query.where(runs.c.id.in_(ids))
-        query = query.order_by(*order_by).limit(limit).offset(offset or None)
-        rows = {row["id"]: {**row, "tags": dict[str, Any]()} for row in connection.execute(query).mappings()}
-        of_listed = tags.c.run_id.in_(query.with_only_columns(runs.c.id).correlate(None))
-        for run_id, name, value in connection.execute(sa.select(tags).where(of_listed).order_by(tags.c.name)):
-            if run_id in rows:
-                rows[run_id]["tags"][name] = value
-    return [{str(name): value for name, value in row.items()} for row in rows.values()]
+        query = sa.select(_run.run, *(status if name == "status" else _run[name] for name in names))
+        query = query.where(*(where or RunFilter()).conditions(connection))
+        query = query if ids is None else query.where(_run.id.in_(ids))
+        found = connection.execute(query.order_by(*NEWEST_FIRST).limit(limit))
+        rows = {key: dict(zip(names, values, strict=True), tags=dict[str, Any]()) for key, *values in found}
+        keys = list(rows)
+        for start in range(0, len(keys), _FEW_RUNS):
+            for key, name, value in connection.execute(_TAGS, {"runs": keys[start : start + _FEW_RUNS]}):
+                rows[key]["tags"][name] = value
+    return list(rows.values())
+
+
+def starts_with(column: sa.ColumnElement[Any], piece: str) -> sa.ColumnElement[bool]:
+    """For ids, by their index."""
+    return (column >= piece) & (column < piece + "\U0010ffff")
+
+
+def ends_with(column: sa.ColumnElement[Any], piece: str) -> sa.ColumnElement[bool]:
+    return sa.func.substr(column, sa.func.length(column) - len(piece) + 1) == piece
 
 
 def starts_or_ends(column: sa.ColumnElement[Any], piece: str) -> sa.ColumnElement[bool]:
     """Case-sensitive on both databases, which LIKE is not."""
-    tail = sa.func.substr(column, sa.func.length(column) - len(piece) + 1)
-    return (sa.func.substr(column, 1, len(piece)) == piece) | (tail == piece)
+    return (sa.func.substr(column, 1, len(piece)) == piece) | ends_with(column, piece)
 
 
 def one_of(found: Sequence[str], reference: str, what: str) -> str | None:
@@ -146,19 +170,28 @@ def one_of(found: Sequence[str], reference: str, what: str) -> str | None:
 def resolve_run(store: Store, reference: RunName) -> str:
     """The id of the run that is meant by an id, a unique start or end of one, a directory, or `latest`."""
     text = text_column(reference.id if isinstance(reference, HasId) else os.fspath(reference))
-    run = run_rows.c
-    newest = sa.select(run.id).order_by(run.started_at.desc(), run.id.desc())
-    candidates = [newest.limit(1)] if text == "latest" else [sa.select(run.id).where(run.id == text)]
-    if text not in ("", "latest"):
-        candidates.append(newest.where(run.dir.in_(_directory_names(store, text))).limit(6))
-        candidates.append(newest.where(starts_or_ends(run.id, text)).limit(6))
     with store.read() as connection:
-        for query in candidates:
-            if found := one_of(connection.scalars(query).all(), text, "run"):
+        for query in _candidates(store, text):
+            newest_first = sorted(map(tuple, connection.execute(query)), reverse=True)
+            if found := one_of([run_id for _, run_id in newest_first], text, "run"):
                 return found
     if not store.exists():
         raise NotFoundError(f"No run matches {text!r}: there is no registry at {store.database.label} yet.")
     raise NotFoundError(f"No run matches {text!r} in {store.database.label}. `runs list` shows those that exist.")
+
+
+def _candidates(store: Store, text: str) -> Iterator[sa.Executable]:
+    ids = sa.select(_run.started_at, _run.id)
+    if text == "latest":
+        yield ids.order_by(*NEWEST_FIRST).limit(1)
+    elif text:
+        yield ids.where(_run.id == text)
+        if names := _directory_names(store, text):
+            yield ids.where(sa.or_(*(is_text(_run.dir, name) for name in names))).limit(6)
+        ending = ends_with(_run.id, text)
+        if len(text) >= END_CHARACTERS:
+            ending &= end(_run.id) == text[-END_CHARACTERS:]
+        yield ids.where(starts_with(_run.id, text) | ending).limit(6)
 
 
 def _directory_names(store: Store, text: str) -> list[str]:

@@ -1,6 +1,5 @@
 """The two transactions that write episodes: adding them, and the late score that amends one."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,7 +12,7 @@ from ..db.types import real_column
 from ..errors import ConflictError, StorageError
 from ..queries.episodes import find_episode
 from ..records import Episode
-from .rows import Placement, Prepared, Row, episode_row, prepare
+from .rows import PART_TABLES, Placement, Prepared, Row, prepare
 from .run_state import RunState
 from .scoring import with_scores
 
@@ -59,7 +58,7 @@ def insert_episodes(
     stored: dict[str, Episode] = {}
     for part in _parts(batch):
         stored |= (known := _already_stored(connection, part))
-        _insert(database, connection, state, [item for item in part if item.episode.id not in known])
+        _insert(database, connection, state, [item for item in part if item.id not in known])
     state.save(connection)
     return stored
 
@@ -69,7 +68,7 @@ def _parts(batch: list[Prepared]) -> Iterator[list[Prepared]]:
     part: list[Prepared] = []
     numbered: set[tuple[int, int | None]] = set()
     for item in batch:
-        rollout = item.episode.rollout
+        rollout = item.rollout
         if len(part) == _MOST_PARAMETERS or (
             rollout is not None and {(item.slot, rollout), (item.slot, None)} & numbered
         ):
@@ -82,10 +81,10 @@ def _parts(batch: list[Prepared]) -> Iterator[list[Prepared]]:
 
 
 def _already_stored(connection: sa.Connection, batch: list[Prepared]) -> dict[str, Episode]:
-    known = connection.scalars(_KNOWN_IDS, {"ids": [item.episode.id for item in batch]}).all()
+    known = connection.scalars(_KNOWN_IDS, {"ids": [item.id for item in batch]}).all()
     stored = {episode_id: find_episode(connection, episode_id) for episode_id in known}
     for item in batch:
-        if (earlier := stored.get(item.episode.id)) and not _is_repeat(item.episode, earlier):
+        if (earlier := stored.get(item.id)) and not _is_repeat(item.episode, earlier):
             raise ConflictError(
                 f"A different episode is already recorded as {earlier.id}, and it is kept. Leave the id out."
             )
@@ -104,31 +103,34 @@ def _substance(episode: Episode) -> dict[str, Any]:
 
 
 def _insert(database: Database, connection: sa.Connection, state: RunState, batch: list[Prepared]) -> None:
-    rows: defaultdict[sa.Table, list[Row]] = defaultdict(list)
-    for item, placement in zip(batch, _place(connection, state.key, batch), strict=True):
+    episodes: list[Row] = []
+    bodies: list[Row] = []
+    keys = [(state.key, state.last_episode + number) for number in range(1, len(batch) + 1)]
+    state.last_episode += len(batch)
+    for key, item, placement in zip(keys, batch, _place(connection, state.key, batch), strict=True):
         if placement.supersedes:
             state.tally.remove(find_episode(connection, placement.supersedes))
             state.log_stale = True
             earlier = episode_rows.update().where(_episode.id == placement.supersedes)
-            connection.execute(earlier.values(superseded_by=item.episode.id))
+            connection.execute(earlier.values(superseded_by=item.id))
         item.placement = placement
-        state.tally.add(item.episode)
-        state.log_bytes += len(item.line())
-        state.last_episode += 1
-        key = (state.key, state.last_episode)
-        rows[episode_rows].append(key + episode_row(item, placement.rollout))
-        rows[body_rows].append((*key, placement.complete(item.body).decode()))
-        for table, parts in item.parts.items():
-            rows[table] += [key + part for part in parts]
-    for table, table_rows in rows.items():
-        database.insert(connection, table, table_rows)
+        state.tally.add(item.figures)
+        ending = placement.ending()
+        state.log_bytes += len(item.json) + len(ending)  # a brace less, and a line break more
+        episodes.append((*key, placement.rollout, *item.row))
+        bodies.append((*key, item.placed_body(ending)))
+    database.insert(connection, episode_rows, episodes)
+    database.insert(connection, body_rows, bodies)
+    for place, table in enumerate(PART_TABLES):
+        rows = [key + part for key, item in zip(keys, batch, strict=True) for part in item.parts[place]]
+        database.insert(connection, table, rows)
 
 
 def _place(connection: sa.Connection, run: int, batch: list[Prepared]) -> list[Placement]:
     """Number the rollouts that have no number, and find the earlier attempts at those that have one."""
     among = {"run": run, "slots": list({item.slot for item in batch})}
     last: dict[int, int] = {row[0]: row[1] for row in connection.execute(_LAST_ROLLOUTS, among)}
-    numbered = [(item.slot, item.episode.rollout) for item in batch if item.episode.rollout is not None]
+    numbered = [(item.slot, item.rollout) for item in batch if item.rollout is not None]
     holders: dict[tuple[int, int], str] = {}
     if maybe_taken := {rollout for slot, rollout in numbered if rollout <= last.get(slot, -1)}:
         found = connection.execute(_HOLDERS, among | {"rollouts": list(maybe_taken)})
@@ -137,7 +139,7 @@ def _place(connection: sa.Connection, run: int, batch: list[Prepared]) -> list[P
         last[slot] = max(last.get(slot, -1), rollout)
     placements: list[Placement] = []
     for item in batch:
-        if (rollout := item.episode.rollout) is None:
+        if (rollout := item.rollout) is None:
             rollout = last[item.slot] = last.get(item.slot, -1) + 1
         placements.append(Placement(rollout, holders.get((item.slot, rollout))))
     return placements
@@ -163,13 +165,14 @@ def amend_episode(
     changed = changed.values(reward=real_column(after.reward), revision=after.revision)
     number, superseded_by = connection.execute(changed.returning(_episode.episode, _episode.superseded_by)).one()
 
-    body = Placement(after.rollout or 0, after.supersedes).complete(prepared.body).decode()
+    body = prepared.placed_body(Placement(after.rollout or 0, after.supersedes).ending())
     connection.execute(body_rows.update().filter_by(run=state.key, episode=number).values(body=body))
     connection.execute(score_rows.delete().filter_by(run=state.key, episode=number))
-    database.insert(connection, score_rows, [(state.key, number, *part) for part in prepared.parts[score_rows]])
+    scores = prepared.parts[PART_TABLES.index(score_rows)]
+    database.insert(connection, score_rows, [(state.key, number, *part) for part in scores])
     if superseded_by is None:
         state.tally.remove(before)
-        state.tally.add(after)
+        state.tally.add(prepared.figures)
     state.log_stale = True
     state.save(connection)
     return after

@@ -1,7 +1,6 @@
 """The handle through which episodes are recorded into a run."""
 
 import threading
-import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -22,11 +21,8 @@ from .mirror import Mirror
 from .ownership import Ownership
 from .rows import Prepared, prepare
 from .stamp import Recordable, Stamper, TaskLike
+from .stream import Stream
 from .writer import Outcome, Writer
-
-BATCH_EPISODES = 256
-BATCH_BYTES = 8 * 2**20
-BATCH_SECONDS = 1.0
 
 
 class LiveRun:
@@ -76,31 +72,14 @@ class LiveRun:
 
         A bad episode does not stop the others: they are recorded, and then an InputError names the first bad one.
         """
-        batch: dict[int, Prepared] = {}
-        refused: dict[int, RunregError] = {}
-        count, size, flushed_at = 0, 0, time.monotonic()
-
-        def flush() -> None:
-            pending = dict(batch)
-            batch.clear()
-            for position, outcome in zip(pending, self.write([[item] for item in pending.values()]), strict=True):
-                if isinstance(outcome, InputError):
-                    refused[position] = outcome
-                elif isinstance(outcome, RunregError):
-                    raise outcome
-
-        try:
+        count = 0
+        with self.stream() as stream:
             for count, episode in enumerate(episodes, 1):
                 try:
-                    batch[count] = self.prepare(episode)
-                    size += len(batch[count].json)
+                    stream.add(count, self.stamp(episode))
                 except InputError as error:
-                    refused[count] = error.with_traceback(None)
-                if len(batch) >= BATCH_EPISODES or size >= BATCH_BYTES or time.monotonic() > flushed_at + BATCH_SECONDS:
-                    flush()
-                    size, flushed_at = 0, time.monotonic()
-        finally:  # what the stream gave before it failed is not lost
-            flush()
+                    stream.refuse(count, error)
+        refused = stream.refused
         if refused:
             first = min(refused)
             raise InputError(
@@ -128,11 +107,16 @@ class LiveRun:
         group_id: str | None = None,
         reserved: str | None = None,
     ) -> Prepared:
-        """Stamp an episode and give it its directory. An import keeps the directory that its episode names."""
+        return self._encode(self.stamp(given, task), group_id, reserved)
+
+    def stamp(self, given: Recordable, task: TaskLike | None = None) -> Episode:
         self._require_open()
-        episode = self.stamper.stamp(given, task)
-        episode.group_id = episode.group_id or group_id
-        episode.dir = reserved or (self._importing and episode.dir) or self.mirror.reserve(episode.task.id)
+        return self.stamper.stamp(given, task)
+
+    def _encode(self, episode: Episode, group_id: str | None = None, reserved: str | None = None) -> Prepared:
+        """Give a stamped episode its directory and its rows. An import keeps the directory that its episode names."""
+        directory = reserved or (self._importing and episode.dir) or self.mirror.reserve(episode.task.id)
+        vars(episode).update(group_id=episode.group_id or group_id, dir=directory)
         try:
             self.mirror.check(episode.dir)
             return prepare(episode, self.secrets)
@@ -147,18 +131,22 @@ class LiveRun:
             for episode in episodes:
                 group_id = group[0].episode.group_id if group else sortable_id()
                 group.append(self.prepare(episode, task, group_id=group_id))
-            numbered = [(item.slot, item.episode.rollout) for item in group if item.episode.rollout is not None]
+            numbered = [(item.slot, item.rollout) for item in group if item.rollout is not None]
             if len(set(numbered)) < len(numbered):
                 raise InputError("Two episodes of the group are the same rollout of one task. None was recorded.")
         except BaseException:
             for item in group:
-                self.mirror.release(item.episode.dir)
+                self.mirror.release(item.dir)
             raise
         return group
 
     def write(self, groups: Sequence[list[Prepared]]) -> list[Outcome]:
         """Commit prepared groups together. Each has an outcome of its own."""
-        return self._writer.write(list(groups))
+        failures = self._writer.write(list(groups))
+        return [failure or [item.episode for item in group] for group, failure in zip(groups, failures, strict=True)]
+
+    def stream(self) -> Stream:
+        return Stream(self._encode, self._writer, keeps_records=self.mirror.has_directories)
 
     def commit(self, group: list[Prepared]) -> list[Episode]:
         (outcome,) = self.write([group])

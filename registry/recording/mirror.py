@@ -73,6 +73,7 @@ class Mirror:
         self._run = run
         self.directory = RunDirectory(root, own_directory(run), run.id) if root and run.dir else None
         self._tree = self.directory if run.layout == "tree" else None
+        self.has_directories = self._tree is not None
 
     @contextmanager
     def lock(self) -> Generator[None]:
@@ -101,8 +102,10 @@ class Mirror:
 
     def reserve(self, task_id: str) -> str | None:
         """Claim an episode's directory, if the layout has them. Needs no lock."""
+        if self._tree is None:
+            return None
         with self._before_commit():
-            return self._tree and self._tree.reserve(task_id)
+            return self._tree.reserve(task_id)
 
     def check(self, episode_dir: str | None) -> None:
         """Refuse a directory that is not one of this run's."""
@@ -152,8 +155,9 @@ class Mirror:
             lines = [item.line() for item in batch]
             with self._after_commit():
                 # The log last: when it has its expected size, the directories are known to be written too.
-                for item, line in zip(batch, lines, strict=True):
-                    self._write_episode(item.episode, line)
+                if self.has_directories:
+                    for item, line in zip(batch, lines, strict=True):
+                        self._write_episode(item.episode, line)
                 self.directory.append(lines)
 
     def amend(self, episode: Episode) -> None:

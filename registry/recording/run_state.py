@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from ...layout import codec
 from ..db.database import Database
-from ..db.tables import model_rows, run_rows, tag_rows
+from ..db.tables import EPISODE_TABLES, model_rows, run_rows, tag_rows
 from ..db.types import text_column
 from ..errors import NotFoundError
 from ..queries.runs import TOTALS
@@ -90,3 +90,10 @@ def update_run(database: Database, connection: sa.Connection, key: int, run: Run
     connection.execute(run_rows.update().where(_run.run == key).values(_record_columns(run) | columns))
     connection.execute(tag_rows.delete().where(tag_rows.c.run == key))
     _insert_tags(database, connection, key, run)
+
+
+def delete_run(connection: sa.Connection, run_id: str) -> None:
+    """Remove every row of a run, if it is there."""
+    key = connection.scalar(run_rows.delete().where(_run.id == run_id).returning(_run.run))
+    for table in () if key is None else EPISODE_TABLES:
+        connection.execute(table.delete().where(table.c.run == key))

@@ -1,9 +1,11 @@
-"""The one place that gives an episode and its traces their ids and provenance."""
+"""The one place that gives an episode and its traces their ids and provenance.
+
+What is set on every episode is set through `vars`, since pydantic's own assignment takes twenty times as long.
+"""
 
 import re
 from collections import Counter
 from datetime import UTC, datetime
-from itertools import takewhile
 from typing import Any
 
 from ...layout.blobs import Blobs
@@ -25,12 +27,16 @@ _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
 
 def own_copy(given: Recordable) -> Episode:
     """A deep, validated copy, so that neither the caller nor we can change the other's record."""
-    if isinstance(given, Trace) or "messages" in as_dict(given):
+    if isinstance(given, Episode):
+        fields: Any = vars(given)
+    elif isinstance(given, Trace) or "messages" in as_dict(given):
         trace = copy_trace(given)
         return Episode(traces=[trace], started_at=trace.started_at, finished_at=trace.finished_at)
-    fields = given.__dict__ if isinstance(given, Episode) else given
-    if isinstance(traces := as_dict(fields).get("traces"), list | tuple):
-        fields = fields | {"traces": [copy_trace(trace) for trace in traces]}  # pyright: ignore[reportUnknownVariableType, reportUnknownArgumentType]
+    else:
+        fields = given
+    traces: Any = as_dict(fields).get("traces")
+    if isinstance(traces, (list, tuple)):
+        fields = fields | {"traces": list(map(copy_trace, traces))}  # pyright: ignore[reportUnknownArgumentType]
     return Episode.from_dict(fields)
 
 
@@ -71,24 +77,21 @@ class Stamper:
         episode = own_copy(given)
         self._check(episode)
         is_copy = bool(episode.id and episode.run)  # of one that is stored, and that has to stay as it is
-        episode.id = episode.id or sortable_id()
-        episode.run = self._reference.model_copy()
-        episode.env = self._env(episode.env)
-        episode.task = self.task(episode, task)
-        episode.model = self._model(episode)
+        shared = {"run": self._reference.clone(), "env": self._env(episode.env), "task": self.task(episode, task)}
+        model = self._model(episode)
+        finished_at = episode.finished_at or (None if self._importing else datetime.now(UTC))
+        vars(episode).update(
+            shared, id=episode.id or sortable_id(), model=model, finished_at=finished_at, supersedes=None
+        )
         for trace in episode.traces:
-            trace.id = trace.id or sortable_id()
-            trace.episode_id, trace.run, trace.env, trace.task = episode.id, episode.run, episode.env, episode.task
-            self._settle_agent(trace, episode.model)
+            vars(trace).update(shared, id=trace.id or sortable_id(), episode_id=episode.id)
+            self._settle_agent(trace, model)
             if not is_copy:
                 self._pricer.price(trace)
             _sum_up_calls(trace)
         self._clean_errors(episode)
         self._settle_status(episode)
         self._store_images(episode)
-        if not self._importing:
-            episode.finished_at = episode.finished_at or datetime.now(UTC)
-        episode.supersedes = None
         return episode
 
     def _check(self, episode: Episode) -> None:
@@ -106,38 +109,36 @@ class Stamper:
                 size += len(message.content or "") + len(message.reasoning or "")
                 if message.parent is not None and not NO_PARENT <= message.parent < position:
                     raise InputError(f"Message {position} names {message.parent} as its parent, not an earlier one.")
-            if any(call.message is not None and not 0 <= call.message < len(trace.messages) for call in trace.calls):
-                raise InputError("A call names a message that its trace does not have.")
+            for call in trace.calls:
+                if call.message is not None and not 0 <= call.message < len(trace.messages):
+                    raise InputError("A call names a message that its trace does not have.")
         if size > MAX_BYTES:
             raise too_large()
 
     def _env(self, given: Env | None) -> Env:
         own = self._run.env
         if given is None or given == own or given == Env() or given == Env(id=own.id):
-            return Env.model_validate(own)
+            return own.clone()
         if own.id is not None and given.id != own.id:
             raise InputError(f"The episode is of the environment {given.id!r}, but the run is of {own.id!r}.")
         return given.model_copy(update={"args": self._secrets.clean_config(given.args)})
 
     def task(self, episode: Episode, given: TaskLike | None) -> Task:
         """The episode's task, with its id and hash."""
-        named = [episode.task, *(trace.task for trace in episode.traces if trace.task)]
-        if given is not None:
-            named.insert(0, Task.from_dict(given))
-        ids = list(dict.fromkeys(task.id for task in named if task.id))
-        if len(ids) > 1:
-            raise InputError(f"One episode names two tasks, {ids[0]!r} and {ids[1]!r}. It was not recorded.")
-        task = next((task for task in named if task.prompt is not None or task.answer is not None), None)
-        task = task or next((task for task in named if task.id or task.hash or task.data), episode.task)
-        task.hash = task.hash or task_hash(task.messages() if task.prompt else _opening(episode), task.answer)
-        task.id = ids[0] if ids else task.hash or ""
+        named = [episode.task] if given is None else [Task.from_dict(given), episode.task]
+        named += [trace.task for trace in episode.traces if trace.task]
+        task = _fullest(named) if len(named) > 1 else episode.task
+        known_as = task.hash or task_hash(task.messages() if task.prompt else _opening(episode), task.answer)
+        vars(task).update(hash=known_as, id=task.id or known_as or "")
         if not task.id:
             raise InputError("The episode has no task: give it a task id, a prompt, or a trace with a user message.")
         return task
 
     def _model(self, episode: Episode) -> str | None:
         models = self._run.models
-        if named := distinct_models([episode.model] if episode.model else ()):
+        if episode.model in models:
+            return episode.model
+        if episode.model and (named := distinct_models([episode.model])):
             if models and named[0] not in models:
                 raise InputError(
                     f"The episode names the model {named[0]!r}, but the run is of {', '.join(models)}. "
@@ -152,10 +153,11 @@ class Stamper:
 
     def _settle_agent(self, trace: Trace, model: str | None) -> None:
         agent = trace.agent
-        agent.model = next(iter(distinct_models([agent.model])), model) if agent.model else model
+        if agent.model != model:
+            vars(agent)["model"] = next(iter(distinct_models([agent.model])), model) if agent.model else model
         if agent.sampling:
             agent.sampling = self._secrets.clean_config(agent.sampling)
-        if agent.trainable and (reason := standing.other_model(agent.model, model)):
+        if agent.model != model and agent.trainable and (reason := standing.other_model(agent.model, model)):
             if not self._importing and not self.demoted[agent.name]:
                 standing.demote(agent.name, reason, self._run.kind)
             self.demoted[agent.name] += 1
@@ -164,7 +166,8 @@ class Stamper:
     def _clean_errors(self, episode: Episode) -> None:
         failures = [episode.error]
         for trace in episode.traces:
-            failures += [trace.error, *(call.error for call in trace.calls)]
+            failures.append(trace.error)
+            failures += [call.error for call in trace.calls]
             for message in trace.messages:
                 if message.extra and message.extra.get("is_error") and isinstance(message.content, str):
                     message.content = self._secrets.clean_message(message.content)  # a tool's exception
@@ -177,15 +180,15 @@ class Stamper:
             if episode.error:
                 raise InputError("The episode's status is 'ok', but it has an error. Leave the status out.")
             return
-        episode.error = episode.error or next(
-            (trace.error.model_copy() for trace in episode.traces if trace.error), None
-        )
+        for trace in episode.traces:
+            if trace.error and not episode.error:
+                episode.error = trace.error.clone()
         if episode.status == "error" and not episode.error and not self._importing:
             episode.error = Failure()
-        episode.status = "error" if episode.error or episode.status else "ok"
+        vars(episode)["status"] = "error" if episode.error or episode.status else "ok"
 
     def _store_images(self, episode: Episode) -> None:
-        given, episode.artifacts = episode.artifacts, []
+        given, vars(episode)["artifacts"] = episode.artifacts, []
         for artifact in given:
             if artifact.path is not None and self._run.layout != "adopted":
                 raise InputError(f"The artifact {artifact.name!r} names a path. Add it with `attach()`.")
@@ -197,21 +200,39 @@ class Stamper:
         messages = [message for trace in episode.traces for message in trace.messages]
         if isinstance(episode.task.prompt, list):
             messages += episode.task.prompt
-        if any(isinstance(message.content, list) for message in messages):
-            for image in images.extract(messages, self._blobs.put):
+        if in_parts := [message for message in messages if isinstance(message.content, list)]:
+            for image in images.extract(in_parts, self._blobs.put):
                 add_artifact(episode.artifacts, image)
+
+
+def _fullest(named: list[Task]) -> Task:
+    """Of several mentions of one task the one that says most, with the id that any of them has."""
+    ids = list(dict.fromkeys(task.id for task in named if task.id))
+    if len(ids) > 1:
+        raise InputError(f"One episode names two tasks, {ids[0]!r} and {ids[1]!r}. It was not recorded.")
+    task = next((task for task in named if task.prompt is not None or task.answer is not None), None)
+    task = task or next((task for task in named if task.id or task.hash or task.data), None)
+    task = task or next((task for task in named if task.source or task.system_prompt), named[0])
+    task.id = ids[0] if ids else ""
+    return task
 
 
 def _opening(episode: Episode) -> list[Message]:
     """What the first agent was shown before it answered."""
     messages = episode.traces[0].messages if episode.traces else []
-    if any(message.sampled for message in messages):
-        return list(takewhile(lambda message: not message.sampled, messages))
-    return list(takewhile(lambda message: message.role != "assistant", messages))
+    first_answer = None
+    for position, message in enumerate(messages):
+        if message.sampled:
+            return messages[:position]
+        if first_answer is None and message.role == "assistant":
+            first_answer = position
+    return messages[:first_answer]
 
 
 def _sum_up_calls(trace: Trace) -> None:
     """Fill in what the calls tell about the trace, where the caller did not."""
+    if not trace.calls and trace.finish_reason is None:
+        return
     if answered := [call for call in trace.calls if call.error is None]:
         trace.finish_reason = trace.finish_reason or answered[-1].finish_reason
     if trace.usage is None:

@@ -5,13 +5,29 @@ leaves no rounding behind.
 """
 
 import json
-from collections import Counter
+from collections import defaultdict
 from typing import Any, Self
 
 from ..db.types import count_column, real_column
 from ..records import Episode
 
 _SCALE = 1074  # every finite float is a whole multiple of 2 ** -1074
+
+_Usage = tuple[int | None, int | None, float | None]
+Figures = tuple[bool, float | None, tuple[_Usage, ...]]
+"""What an episode adds: whether it is ok, its reward, and the tokens and cost of each trace that called a model."""
+
+
+def figures_of(episode: Episode, reward: float | None) -> Figures:
+    usages: list[_Usage] = []
+    for trace in episode.traces:
+        if usage := trace.usage:
+            usages.append(
+                (count_column(usage.input_tokens), count_column(usage.output_tokens), real_column(usage.cost))
+            )
+        elif trace.turns:
+            usages.append((None, None, None))
+    return episode.status == "ok", real_column(reward), tuple(usages)
 
 
 def _exact(value: float) -> int:
@@ -28,7 +44,7 @@ def _rounded(total: int, count: int) -> float | None:
 
 class Tally:
     def __init__(self) -> None:
-        self._sums: Counter[str] = Counter()
+        self._sums: defaultdict[str, int] = defaultdict(int)
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -40,35 +56,34 @@ class Tally:
         shifts = {name: (value & -value).bit_length() - 1 for name, value in self._sums.items() if value}
         return json.dumps({name: [f"{self._sums[name] >> shift:x}", shift] for name, shift in sorted(shifts.items())})
 
-    def add(self, episode: Episode, sign: int = 1) -> None:
+    def add(self, figures: Figures, sign: int = 1) -> None:
         sums = self._sums
+        is_ok, reward, usages = figures
         sums["episodes"] += sign
-        reward = real_column(episode.reward)
-        if episode.status != "ok":
+        if not is_ok:
             sums["errors"] += sign
         if reward is not None:
-            sums["reward_all"] += sign * (exact := _exact(reward))
-            if episode.status == "ok":
+            sums["reward_all"] += (exact := _exact(sign * reward))
+            if is_ok:
                 sums["scored"] += sign
-                sums["reward"] += sign * exact
-        for trace in episode.traces:
-            usage = trace.usage
-            cost = real_column(usage and usage.cost)
-            figures = {
-                "input_tokens": count_column(usage and usage.input_tokens),
-                "output_tokens": count_column(usage and usage.output_tokens),
-                "cost": None if cost is None else _exact(cost),
-            }
-            for name, value in figures.items():
-                if value is not None:
-                    sums[name] += sign * value
-                    sums[f"with_{name}"] += sign
-            if usage or trace.turns:
-                sums["traces_without_usage"] += sign * (None in (figures["input_tokens"], figures["output_tokens"]))
-                sums["traces_without_cost"] += sign * (cost is None)
+                sums["reward"] += exact
+        for input_tokens, output_tokens, cost in usages:
+            if input_tokens is not None:
+                sums["input_tokens"] += sign * input_tokens
+                sums["with_input_tokens"] += sign
+            if output_tokens is not None:
+                sums["output_tokens"] += sign * output_tokens
+                sums["with_output_tokens"] += sign
+            if input_tokens is None or output_tokens is None:
+                sums["traces_without_usage"] += sign
+            if cost is None:
+                sums["traces_without_cost"] += sign
+            else:
+                sums["cost"] += _exact(sign * cost)
+                sums["with_cost"] += sign
 
     def remove(self, episode: Episode) -> None:
-        self.add(episode, -1)
+        self.add(figures_of(episode, episode.reward), -1)
 
     def totals(self) -> dict[str, Any]:
         """The columns of `run_rows`, which are also fields of the run."""

@@ -15,10 +15,11 @@ Outcome = list[Episode] | RunregError
 """The episodes as they are stored, or why a group was not."""
 
 
-@dataclass
+@dataclass(slots=True)
 class _Group:
     items: list[Prepared]
-    outcome: Outcome | None = None
+    is_settled: bool = False
+    failure: RunregError | None = None
 
 
 class Writer:
@@ -30,19 +31,19 @@ class Writer:
         self._waiting: deque[_Group] = deque()
         self._turn = threading.Lock()
 
-    def write(self, groups: list[list[Prepared]]) -> list[Outcome]:
-        """Commit each group whole or not at all, and return once its outcome is settled."""
+    def write(self, groups: list[list[Prepared]]) -> list[RunregError | None]:
+        """Commit each group whole or not at all, and say what kept it out. The others' items are then as stored."""
         ours = [_Group(items) for items in groups]
         self._waiting.extend(ours)
         with self._turn:
-            if any(group.outcome is None for group in ours):
+            if not all(group.is_settled for group in ours):
                 batch = [self._waiting.popleft() for _ in range(len(self._waiting))]
                 try:
                     self._write(batch)
                 finally:  # after Ctrl-C, say: the other callers still wait for an answer
                     mine = set(map(id, ours))
-                    self._waiting.extend(group for group in batch if group.outcome is None and id(group) not in mine)
-        return [group.outcome for group in ours if group.outcome is not None]
+                    self._waiting.extend(group for group in batch if not group.is_settled and id(group) not in mine)
+        return [group.failure for group in ours]
 
     def _write(self, batch: list[_Group]) -> None:
         try:
@@ -50,7 +51,7 @@ class Writer:
                 self._commit(batch)
         except RunregError as error:
             for group in batch:
-                if group.outcome is None:
+                if not group.is_settled:
                     self._refuse(group, error)
 
     def _commit(self, batch: list[_Group]) -> None:
@@ -73,19 +74,21 @@ class Writer:
         # One that was found stored but has a placement is ours too: the answer to its first commit was lost.
         new = [item for item in items if item.placement]
         for item in items:
-            if item.placement:
-                item.episode.rollout, item.episode.supersedes = item.placement.rollout, item.placement.supersedes
-            elif item.episode.dir != stored[item.episode.id].dir:
-                self._mirror.release(item.episode.dir)
+            if item.placement is None:
+                item.held = stored[item.id]
+                if item.dir != item.held.dir:
+                    self._mirror.release(item.dir)
+            elif item.held is not None:
+                vars(item.held).update(rollout=item.placement.rollout, supersedes=item.placement.supersedes)
         failure = None
         try:
             self._mirror.add(new)
         except MirrorError as error:
             failure = error
         for group in batch:
-            group.outcome = failure or [stored.get(item.episode.id, item.episode) for item in group.items]
+            group.is_settled, group.failure = True, failure
 
     def _refuse(self, group: _Group, error: RunregError) -> None:
-        group.outcome = error
+        group.is_settled, group.failure = True, error
         for item in group.items:
-            self._mirror.release(item.episode.dir)
+            self._mirror.release(item.dir)

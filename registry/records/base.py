@@ -3,11 +3,11 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 
 from ...layout import codec
 from ...layout.errors import InputError
-from ...layout.root import require_known_format
+from ...layout.root import FORMAT_VERSION, require_known_format
 from ...layout.values import as_dict, plain, same
 
 
@@ -25,6 +25,11 @@ def _rfc3339(moment: datetime) -> str:
 Time = Annotated[datetime, AfterValidator(_in_utc), PlainSerializer(_rfc3339)]
 Value = Annotated[Any, AfterValidator(plain)]
 Values = Annotated[dict[str, Any], BeforeValidator(plain)]
+
+
+def empty(kind: type[Any]) -> Any:
+    """A field's default. Calling an alias such as `dict[str, float]` takes ten times as long as calling `dict`."""
+    return Field(default_factory=kind)
 
 
 class Record(BaseModel):
@@ -46,9 +51,10 @@ class Record(BaseModel):
     @classmethod
     def from_dict(cls, fields: object) -> Self:
         """Validate `fields`, and raise InputError if they do not make this record."""
-        require_known_format(as_dict(fields).get("format_version"), f"This {cls.__name__.lower()}")
+        if (version := as_dict(fields).get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+            require_known_format(version, f"This {cls.__name__.lower()}")
         try:
-            return cls.model_validate(fields)
+            return cls.__pydantic_validator__.validate_python(fields)
         except ValidationError as error:
             raise InputError(f"Not a valid {cls.__name__.lower()}: {explain(error)}.") from error
 
@@ -66,6 +72,10 @@ class Part(Record):
     """A record inside a trace or an episode. It is copied and checked again whenever its holder is."""
 
     model_config = ConfigDict(revalidate_instances="always")
+
+    def clone(self) -> Self:
+        """Internal: a deep copy, and a quicker one than `model_copy` makes."""
+        return self.__pydantic_validator__.validate_python(self)
 
 
 def explain(error: ValidationError) -> str:

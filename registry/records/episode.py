@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ModelWrapValidatorHandler, computed_field, model_validator
 
 from ...layout.root import FORMAT_VERSION
-from .base import Part, Record, Time, Value, Values
+from .base import Part, Record, Time, Value, Values, empty
 from .provenance import Env, RunRef
 from .scores import Scores, validate_scored, weighted_sum
 from .task import Task
@@ -43,15 +43,15 @@ class Episode(Record):
     dir: str | None = None
     started_at: Time | None = None
     finished_at: Time | None = None
-    rewards: Scores = Field(default_factory=Scores)
-    weights: dict[str, float] = Field(default_factory=dict[str, float])
-    metrics: Scores = Field(default_factory=Scores)
+    rewards: Scores = empty(dict)
+    weights: dict[str, float] = empty(dict)
+    metrics: Scores = empty(dict)
     result: Value = None
     """A harness's own verdict."""
-    artifacts: list[Artifact] = Field(default_factory=list[Artifact])
-    info: Values = Field(default_factory=dict[str, Any])
+    artifacts: list[Artifact] = empty(list)
+    info: Values = empty(dict)
     source: Values | None = None
-    traces: list[Trace] = Field(default_factory=list[Trace])
+    traces: list[Trace] = empty(list)
 
     @model_validator(mode="wrap")
     @classmethod

@@ -72,8 +72,8 @@ class Message(Part):
     @model_validator(mode="before")
     @classmethod
     def _keep_unknown(cls, given: Any) -> Any:
-        if type(given) is Message:
-            return given
+        if type(given) is Message or (type(given) is dict and _MESSAGE_FIELDS.issuperset(given)):  # pyright: ignore[reportUnknownArgumentType]
+            return given  # pyright: ignore[reportUnknownVariableType]
         given = _given_fields(given)
         fields = as_dict(given)
         if fields.keys() <= _MESSAGE_FIELDS:

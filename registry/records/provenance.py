@@ -2,9 +2,9 @@
 
 from typing import Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from .base import Part, Values
+from .base import Part, Values, empty
 
 Kind = Literal["eval", "train"]
 
@@ -20,7 +20,7 @@ class Env(Part):
     id: str | None = None
     version: str | None = None
     api: Literal["v0", "v1"] | None = None
-    args: Values = Field(default_factory=dict[str, Any])
+    args: Values = empty(dict)
     split: str | None = None
 
     @model_validator(mode="before")

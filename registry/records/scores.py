@@ -42,9 +42,9 @@ def split_weights(rewards: dict[str, Any]) -> tuple[dict[str, Any], dict[str, An
 
 def validate_scored(given: Any, validate: Callable[[Any], _S]) -> _S:
     """Accept weighted rewards, and a total `reward`: as the only score, or to be checked against the others."""
-    fields = as_dict(given)
-    rewards = as_dict(fields.get("rewards"))
-    if dict in map(type, rewards.values()):
+    if not (fields := as_dict(given)):
+        return validate(given)
+    if (rewards := as_dict(fields.get("rewards"))) and dict in map(type, rewards.values()):
         scores, weights = split_weights(rewards)
         given = fields = fields | {"rewards": scores, "weights": as_dict(fields.get("weights")) | weights}
     if "reward" not in fields:

@@ -43,8 +43,7 @@ class Task(Part):
         return prompt
 
 
-def _canonical(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"), default=bytes.hex)
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=bytes.hex, check_circular=False).encode
 
 
 def task_hash(prompt: Iterable[Message], answer: Any) -> str | None:
@@ -55,8 +54,8 @@ def task_hash(prompt: Iterable[Message], answer: Any) -> str | None:
     turns: list[Any] = []
     for message in prompt:
         if message.role == "user":
-            parts = message.content if isinstance(message.content, list) else ()
-            media = [part for part in parts if part_text(part) is None]
+            parts = message.content if isinstance(message.content, list) else None
+            media = parts and [part for part in parts if part_text(part) is None]
             turns.append([message.text, *media] if media else message.text)
     if not turns:
         return None

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ModelWrapValidatorHandler, computed_field, model_validator
 
 from ...layout.root import FORMAT_VERSION
-from .base import Part, Record, Time, Values
+from .base import Part, Record, Time, Values, empty
 from .messages import NO_PARENT, Message
 from .provenance import Agent, Env, RunRef
 from .scores import Scores, validate_scored, weighted_sum
@@ -51,6 +51,8 @@ class Usage(Part):
     @classmethod
     def total(cls, usages: Sequence[Self | None]) -> Self | None:
         """The sum. A figure that any part lacks is unknown, except for the two breakdowns, which parts omit at 0."""
+        if len(usages) == 1 and (only := usages[0]) and only.input_tokens is not None and not only.cost_source:
+            return only.clone()
         sums: dict[str, Any] = {}
         for name in ("input_tokens", "output_tokens", "cached_input_tokens", "reasoning_tokens", "cost"):
             known = [value for usage in usages if (value := getattr(usage, name, None)) is not None]
@@ -103,13 +105,13 @@ class Trace(Record):
     env: Env | None = None
     task: Task | None = None
     agent: Agent = Field(default_factory=Agent)
-    messages: list[Message] = Field(default_factory=list[Message])
+    messages: list[Message] = empty(list)
     tools: list[Values] | None = None
-    calls: list[Call] = Field(default_factory=list[Call])
-    rewards: Scores = Field(default_factory=Scores)
-    weights: dict[str, float] = Field(default_factory=dict[str, float])
+    calls: list[Call] = empty(list)
+    rewards: Scores = empty(dict)
+    weights: dict[str, float] = empty(dict)
     """By reward name. One that is not named weighs 1."""
-    metrics: Scores = Field(default_factory=Scores)
+    metrics: Scores = empty(dict)
     usage: Usage | None = None
     finish_reason: str | None = None
     is_truncated: bool | None = None
@@ -119,7 +121,7 @@ class Trace(Record):
     finished_at: Time | None = None
     timing: dict[str, float] | None = None
     """Seconds spent in each named phase."""
-    info: Values = Field(default_factory=dict[str, Any])
+    info: Values = empty(dict)
     source: Values | None = None
     """What the tool that produced the trace recorded, and runreg has no field for."""
 

@@ -8,15 +8,14 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from ..errors import InputError, RunregError, StorageError
+from ..errors import InputError, StorageError
 from ..importing.copying import is_later
 from ..importing.source import ImportedRun, Importing, ImportReport, Problem, Search, Source, importing
 from ..recording.amend import change_run
-from ..recording.live_run import BATCH_BYTES, BATCH_EPISODES
-from ..recording.rows import Prepared
 from ..records import Env, Episode, Run
 from ..registry import Registry
 from .ledger import Entry, Ledger
@@ -97,8 +96,6 @@ class _Import:
         self._file = file
         self._ledger = ledger
         self._survey = survey
-        self._batch: dict[int, Prepared] = {}
-        self._batch_bytes = 0
 
     def run(self) -> None:
         registry, ledger, survey = self._registry, self._ledger, self._survey
@@ -146,8 +143,8 @@ class _Import:
     def _record(self, opened: Importing, run: Run) -> None:
         ledger, planned, outdated = self._ledger, self._survey.settings.rollouts, 0
         has_resumed = len(self._survey.run_ids) > 1
-        for page in ledger.pages(only_new=True):
-            for entry in page:
+        with opened.run.stream() as stream:
+            for entry in chain.from_iterable(ledger.pages(only_new=True)):
                 try:
                     episode = self._episode(entry, run)
                     if entry.is_named and ledger.was_redone(episode, planned):
@@ -155,13 +152,13 @@ class _Import:
                         continue
                     if not (entry.is_named and ledger.redo(episode, planned, has_resumed=has_resumed)):
                         ledger.add_rollout(episode)
-                    self._batch[entry.number] = prepared = opened.run.prepare(episode)
-                    self._batch_bytes += len(prepared.json)
+                    stream.add(entry.number, opened.run.stamp(episode))
                 except InputError as error:
-                    self._refuse(entry.number, error)
-                if len(self._batch) >= BATCH_EPISODES or self._batch_bytes >= BATCH_BYTES:
-                    self._commit(opened)
-        self._commit(opened)
+                    stream.refuse(entry.number, error)
+        opened.result.added += stream.recorded
+        self._report.problems += [
+            Problem(str(self._survey.path), number, str(error)) for number, error in sorted(stream.refused.items())
+        ]
         if outdated:
             self._report.notes.append(
                 f"{self._survey.path} is an earlier state of the run {run.id}. "
@@ -184,19 +181,6 @@ class _Import:
         if episode.env is None and run.env.id is None and (env_id := env_id_of(episode)):
             episode.env = Env(id=env_id, api=run.env.api)
         return episode
-
-    def _commit(self, opened: Importing) -> None:
-        batch, self._batch, self._batch_bytes = self._batch, {}, 0
-        for number, outcome in zip(batch, opened.run.write([[item] for item in batch.values()]), strict=True):
-            if isinstance(outcome, InputError):
-                self._refuse(number, outcome)
-            elif isinstance(outcome, RunregError):
-                raise outcome
-            else:
-                opened.result.added += 1
-
-    def _refuse(self, number: int, error: InputError) -> None:
-        self._report.problems.append(Problem(str(self._survey.path), number, str(error)))
 
 
 def _is_half_imported(run: Run) -> bool:

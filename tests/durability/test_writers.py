@@ -122,9 +122,9 @@ def test_a_postgres_restart_delays_writes_and_loses_none(tmp_path):
         missing("Postgres is not installed, and this test restarts a server of its own.")
     server, saved, done = postgres.Server(binaries), [], threading.Event()
 
-    def keep_recording(run):
+    def keep_recording(run, size):
         while not done.is_set():
-            saved.append(run.record(scored(), task="t"))
+            saved.extend(run.record_group([scored()] * size, task="t"))
 
     def wait_for_more():
         wanted = len(saved) + 10
@@ -134,7 +134,7 @@ def test_a_postgres_restart_delays_writes_and_loses_none(tmp_path):
     try:
         with Place(tmp_path / "root", server.url).open() as registry:
             with registry.start_run("e") as run, ThreadPoolExecutor(3) as pool:
-                writers = [pool.submit(keep_recording, run) for _ in range(3)]
+                writers = [pool.submit(keep_recording, run, size) for size in (1, 1, 12)]  # 12 go by COPY
                 try:
                     for _ in range(2):
                         wait_for_more()

@@ -25,7 +25,7 @@ def record_one(place, experiment="e"):
     return run
 
 
-@pytest.mark.filterwarnings("ignore:Did not recognize type")
+@pytest.mark.filterwarnings("ignore:Did not recognize type", "ignore:.*expression-based index")
 def test_the_revisions_give_the_declared_schema(registry):
     registry.store.create()
     with registry.store.read() as connection:
@@ -35,11 +35,19 @@ def test_the_revisions_give_the_declared_schema(registry):
             wanted = declared.type.compile(dialect)
             return wanted != "RUNREG_BOOL" and wanted != found.compile(dialect)
 
-        def applies(item, *_):
-            return item.info.get("only", dialect.name) == dialect.name
+        def applies(item, _name, kind, is_found, _other):
+            if kind == "index":  # Alembic cannot compare those on expressions
+                return not is_found and all(isinstance(part, sa.Column) for part in item.expressions)
+            return is_found or kind != "foreign_key_constraint" or item.table not in tables.EPISODE_TABLES
 
         context = MigrationContext.configure(connection, opts={"compare_type": types_differ, "include_object": applies})
         assert compare_metadata(context, tables.metadata) == []
+        indexes = {
+            "sqlite": "select name from sqlite_master where type = 'index'",
+            "postgresql": "select indexname from pg_indexes where schemaname = 'runreg'",
+        }
+        declared = {index.name for table in tables.metadata.tables.values() for index in table.indexes}
+        assert declared <= set(connection.exec_driver_sql(indexes[dialect.name]).scalars())
         inspector = sa.inspect(connection)
         for table in tables.metadata.tables.values():
             assert inspector.get_pk_constraint(table.name)["constrained_columns"] == table.primary_key.columns.keys()

@@ -13,8 +13,7 @@ CREATE TABLE artifact_rows (
 	bytes BIGINT NOT NULL, 
 	media_type TEXT, 
 	path TEXT, 
-	PRIMARY KEY (run, episode, position), 
-	FOREIGN KEY(run, episode) REFERENCES episode_rows (run, episode) ON DELETE CASCADE
+	PRIMARY KEY (run, episode, position)
 )
  WITHOUT ROWID
 
@@ -24,18 +23,17 @@ CREATE TABLE body_rows (
 	run INTEGER NOT NULL, 
 	episode INTEGER NOT NULL, 
 	body TEXT NOT NULL, 
-	PRIMARY KEY (run, episode), 
-	FOREIGN KEY(run, episode) REFERENCES episode_rows (run, episode) ON DELETE CASCADE
+	PRIMARY KEY (run, episode)
 );
-INSERT INTO "body_rows" VALUES(1,1,'{"format_version":1,"id":"066370be173ab615e80b9df931cde69f","revision":1,"run":{"id":"20261225-080216-78a22b666afec052","type":"eval"},"env":{"id":"web","args":{"n":1}},"task":{"id":"retried"},"model":"openai/m","status":"error","error":{"message":"boom"},"dir":"agent__openai_m__20261225-080216-78a22b666afec052/retried/20261225-080216-78a22b666afec052","finished_at":"2026-12-25T08:02:16.944888Z","rewards":{},"weights":{},"metrics":{},"artifacts":[],"info":{},"traces":[],"reward":null,"rollout":0}');
-INSERT INTO "body_rows" VALUES(1,2,'{"format_version":1,"id":"066370be1763fa6716beba6e7768d2d2","revision":1,"run":{"id":"20261225-080216-78a22b666afec052","type":"eval"},"env":{"id":"web","args":{"n":1}},"task":{"id":"odd","hash":"t1-ca18f76b22bde1326c94"},"model":"openai/m","status":"ok","dir":"agent__openai_m__20261225-080216-78a22b666afec052/odd/20261225-080216-78a22b666afec052","finished_at":"2026-12-25T08:02:16.955129Z","rewards":{},"weights":{},"metrics":{},"artifacts":[],"info":{},"traces":[{"format_version":1,"id":"066370be17649c6cba53bfa114c7ed7c","episode_id":"066370be1763fa6716beba6e7768d2d2","run":0,"env":0,"task":0,"agent":{"name":"agent","model":"openai/m","trainable":true},"messages":[{"role":"user","content":0},{"role":"assistant","content":0},{"role":"assistant","content":"nul\u0000 lone\ud800","reasoning":0,"tool_calls":0,"parent":0}],"calls":[{"message":1,"finish_reason":"stop","usage":{"input_tokens":9,"output_tokens":1,"cost":0.25}}],"rewards":{"a":0.1},"weights":{},"metrics":{},"usage":{"input_tokens":9,"output_tokens":1,"cost":0.25},"finish_reason":"stop","is_truncated":false,"info":{"n":1180591620717411303424},"reward":0.1,"error":null}],"reward":0.1,"error":null,"rollout":0}');
-INSERT INTO "body_rows" VALUES(1,3,'{"format_version":1,"id":"066370be177149bbc7d89037fc7e053a","revision":1,"run":{"id":"20261225-080216-78a22b666afec052","type":"eval"},"env":{"id":"web","args":{"n":1}},"task":{"id":"group","hash":"t1-ca18f76b22bde1326c94"},"model":"openai/m","group_id":"066370be1770fc210a94086e582424e2","status":"ok","dir":"agent__openai_m__20261225-080216-78a22b666afec052/group/20261225-080216-78a22b666afec052","finished_at":"2026-12-25T08:02:16.958416Z","rewards":{},"weights":{},"metrics":{},"artifacts":[],"info":{},"traces":[{"format_version":1,"id":"066370be1771ad5d7f9211fef7c98ec7","episode_id":"066370be177149bbc7d89037fc7e053a","run":0,"env":0,"task":0,"agent":{"name":"agent","model":"openai/m","trainable":true},"messages":[{"role":"user","content":0},{"role":"assistant","content":0}],"calls":[],"rewards":{"correct":0.2},"weights":{},"metrics":{},"info":{},"reward":0.2,"error":null}],"reward":0.2,"error":null,"rollout":0}');
-INSERT INTO "body_rows" VALUES(1,4,'{"format_version":1,"id":"066370be1772f4e9c143db13e5961f1d","revision":1,"run":{"id":"20261225-080216-78a22b666afec052","type":"eval"},"env":{"id":"web","args":{"n":1}},"task":{"id":"group","hash":"t1-ca18f76b22bde1326c94"},"model":"openai/m","group_id":"066370be1770fc210a94086e582424e2","status":"ok","dir":"agent__openai_m__20261225-080216-78a22b666afec052/group/20261225-080216-78a22b666afec052-2","finished_at":"2026-12-25T08:02:16.958788Z","rewards":{},"weights":{},"metrics":{},"artifacts":[],"info":{},"traces":[{"format_version":1,"id":"066370be17732f6334a372379e912550","episode_id":"066370be1772f4e9c143db13e5961f1d","run":0,"env":0,"task":0,"agent":{"name":"judge","model":"openai/m","trainable":false},"messages":[{"role":"user","content":0},{"role":"assistant","content":0}],"calls":[],"rewards":{"correct":{"$float":"NaN"}},"weights":{},"metrics":{},"info":{},"reward":{"$float":"NaN"},"error":null}],"reward":{"$float":"NaN"},"error":null,"rollout":1}');
-INSERT INTO "body_rows" VALUES(1,5,'{"format_version":1,"id":"066370be177f9c5b7c3fef57f1cff57a","revision":1,"run":{"id":"20261225-080216-78a22b666afec052","type":"eval"},"env":{"id":"web","args":{"n":1}},"task":{"id":"retried","hash":"t1-ca18f76b22bde1326c94"},"model":"openai/m","status":"ok","dir":"agent__openai_m__20261225-080216-78a22b666afec052/retried/20261225-080216-78a22b666afec052-2","finished_at":"2026-12-25T08:02:16.962061Z","rewards":{},"weights":{},"metrics":{},"artifacts":[],"info":{},"traces":[{"format_version":1,"id":"066370be177fef1a94be7b7a1f4185b3","episode_id":"066370be177f9c5b7c3fef57f1cff57a","run":0,"env":0,"task":0,"agent":{"name":"agent","model":"openai/m","trainable":true},"messages":[{"role":"user","content":0},{"role":"assistant","content":0}],"calls":[],"rewards":{"correct":1.0},"weights":{},"metrics":{},"info":{},"reward":1.0,"error":null}],"reward":1.0,"error":null,"rollout":0,"supersedes":"066370be173ab615e80b9df931cde69f"}');
-INSERT INTO "body_rows" VALUES(1,6,'{"format_version":1,"id":"066370be179247995ec6d4db73d38bd8","revision":2,"run":{"id":"20261225-080216-78a22b666afec052","type":"eval"},"env":{"id":"web","args":{"n":1}},"task":{"id":"agent/tv"},"model":"openai/m","status":"ok","dir":"agent__openai_m__20261225-080216-78a22b666afec052/agent_tv/20261225-080216-78a22b666afec052","started_at":"2026-12-25T08:02:16.966679Z","finished_at":"2026-12-25T08:02:16.973158Z","rewards":{"success":1.0},"weights":{},"metrics":{"steps":3.0},"result":{"why":"done"},"artifacts":[{"name":"shots/final.png","sha256":"6ec9c2b0eb14010746c8bce8939303b382344b296206612eb8a907a37b2b2f37","bytes":6,"media_type":"image/png"}],"info":{},"traces":[],"reward":1.0,"error":null,"rollout":0}');
-INSERT INTO "body_rows" VALUES(2,1,'{"format_version":1,"id":"066370be1888978b1fa79ed5895a844d","revision":1,"run":{"id":"20261225-080217-16a957d22c2dbf58","type":"eval"},"env":{"args":{}},"task":{"id":"t","hash":"t1-ca18f76b22bde1326c94"},"model":"a","status":"ok","finished_at":"2026-12-25T08:02:17.029995Z","rewards":{},"weights":{},"metrics":{},"artifacts":[],"info":{},"traces":[{"format_version":1,"id":"066370be1889376fa5843b0a1c7aa294","episode_id":"066370be1888978b1fa79ed5895a844d","run":0,"env":0,"task":0,"agent":{"name":"agent","model":"a","trainable":true},"messages":[{"role":"user","content":0},{"role":"assistant","content":0}],"calls":[],"rewards":{"correct":0.5},"weights":{},"metrics":{},"info":{},"reward":0.5,"error":null}],"reward":0.5,"error":null,"rollout":0}');
-INSERT INTO "body_rows" VALUES(2,2,'{"format_version":1,"id":"066370be188ae0c1e1cce0f2bc16aae3","revision":1,"run":{"id":"20261225-080217-16a957d22c2dbf58","type":"eval"},"env":{"args":{}},"task":{"id":"t","hash":"t1-ca18f76b22bde1326c94"},"model":"a","status":"ok","finished_at":"2026-12-25T08:02:17.030468Z","rewards":{},"weights":{},"metrics":{},"artifacts":[],"info":{},"traces":[{"format_version":1,"id":"066370be188b23025648307b4654d6be","episode_id":"066370be188ae0c1e1cce0f2bc16aae3","run":0,"env":0,"task":0,"agent":{"name":"agent","model":"a","trainable":true},"messages":[{"role":"user","content":0},{"role":"assistant","content":0}],"calls":[],"rewards":{"correct":0.5},"weights":{},"metrics":{},"info":{},"reward":0.5,"error":null}],"reward":0.5,"error":null,"rollout":1}');
-INSERT INTO "body_rows" VALUES(2,3,'{"format_version":1,"id":"066370be188c3b2f6e863fd4b785e675","revision":1,"run":{"id":"20261225-080217-16a957d22c2dbf58","type":"eval"},"env":{"args":{}},"task":{"id":"t","hash":"t1-ca18f76b22bde1326c94"},"model":"b","status":"ok","finished_at":"2026-12-25T08:02:17.030809Z","rewards":{},"weights":{},"metrics":{},"artifacts":[],"info":{},"traces":[{"format_version":1,"id":"066370be188c79f8a20bb8d180b76971","episode_id":"066370be188c3b2f6e863fd4b785e675","run":0,"env":0,"task":0,"agent":{"name":"agent","model":"b","trainable":true},"messages":[{"role":"user","content":0},{"role":"assistant","content":0}],"calls":[],"rewards":{"correct":0.5},"weights":{},"metrics":{},"info":{},"reward":0.5,"error":null}],"reward":0.5,"error":null,"rollout":0}');
+INSERT INTO "body_rows" VALUES(1,1,'{"format_version":1,"id":"0663712d7eccd61c31fe4e81f0e90b74","revision":1,"run":{"id":"20261225-083325-b3fe987c92d4facd","type":"eval"},"env":{"id":"web","args":{"n":1}},"task":{"id":"retried"},"model":"openai/m","status":"error","error":{"message":"boom"},"dir":"agent__openai_m__20261225-083325-b3fe987c92d4facd/retried/20261225-083325-b3fe987c92d4facd","finished_at":"2026-12-25T08:33:26.002891Z","rewards":{},"weights":{},"metrics":{},"artifacts":[],"info":{},"traces":[],"reward":null,"rollout":0}');
+INSERT INTO "body_rows" VALUES(1,2,'{"format_version":1,"id":"0663712d7f0363ac1924c97f86bd985a","revision":1,"run":{"id":"20261225-083325-b3fe987c92d4facd","type":"eval"},"env":{"id":"web","args":{"n":1}},"task":{"id":"odd","hash":"t1-ca18f76b22bde1326c94"},"model":"openai/m","status":"ok","dir":"agent__openai_m__20261225-083325-b3fe987c92d4facd/odd/20261225-083325-b3fe987c92d4facd","finished_at":"2026-12-25T08:33:26.016860Z","rewards":{},"weights":{},"metrics":{},"artifacts":[],"info":{},"traces":[{"format_version":1,"id":"0663712d7f036fe62128de7c049eaf8d","episode_id":"0663712d7f0363ac1924c97f86bd985a","run":0,"env":0,"task":0,"agent":{"name":"agent","model":"openai/m","trainable":true},"messages":[{"role":"user","content":0},{"role":"assistant","content":0},{"role":"assistant","content":"nul\u0000 lone\ud800","reasoning":0,"tool_calls":0,"parent":0}],"calls":[{"message":1,"finish_reason":"stop","usage":{"input_tokens":9,"output_tokens":1,"cost":0.25}}],"rewards":{"a":0.1},"weights":{},"metrics":{},"usage":{"input_tokens":9,"output_tokens":1,"cost":0.25},"finish_reason":"stop","is_truncated":false,"info":{"n":1180591620717411303424},"reward":0.1,"error":null}],"reward":0.1,"error":null,"rollout":0}');
+INSERT INTO "body_rows" VALUES(1,3,'{"format_version":1,"id":"0663712d7f146948a3b7edae62ba4407","revision":1,"run":{"id":"20261225-083325-b3fe987c92d4facd","type":"eval"},"env":{"id":"web","args":{"n":1}},"task":{"id":"group","hash":"t1-ca18f76b22bde1326c94"},"model":"openai/m","group_id":"0663712d7f13e3b4dc836199faa603ed","status":"ok","dir":"agent__openai_m__20261225-083325-b3fe987c92d4facd/group/20261225-083325-b3fe987c92d4facd","finished_at":"2026-12-25T08:33:26.021221Z","rewards":{},"weights":{},"metrics":{},"artifacts":[],"info":{},"traces":[{"format_version":1,"id":"0663712d7f147104c89505a446a98d16","episode_id":"0663712d7f146948a3b7edae62ba4407","run":0,"env":0,"task":0,"agent":{"name":"agent","model":"openai/m","trainable":true},"messages":[{"role":"user","content":0},{"role":"assistant","content":0}],"calls":[],"rewards":{"correct":0.2},"weights":{},"metrics":{},"info":{},"reward":0.2,"error":null}],"reward":0.2,"error":null,"rollout":0}');
+INSERT INTO "body_rows" VALUES(1,4,'{"format_version":1,"id":"0663712d7f15e5dc88bf84dbdbb9e4de","revision":1,"run":{"id":"20261225-083325-b3fe987c92d4facd","type":"eval"},"env":{"id":"web","args":{"n":1}},"task":{"id":"group","hash":"t1-ca18f76b22bde1326c94"},"model":"openai/m","group_id":"0663712d7f13e3b4dc836199faa603ed","status":"ok","dir":"agent__openai_m__20261225-083325-b3fe987c92d4facd/group/20261225-083325-b3fe987c92d4facd-2","finished_at":"2026-12-25T08:33:26.021601Z","rewards":{},"weights":{},"metrics":{},"artifacts":[],"info":{},"traces":[{"format_version":1,"id":"0663712d7f15ef07abea19b8cac35dda","episode_id":"0663712d7f15e5dc88bf84dbdbb9e4de","run":0,"env":0,"task":0,"agent":{"name":"judge","model":"openai/m","trainable":false},"messages":[{"role":"user","content":0},{"role":"assistant","content":0}],"calls":[],"rewards":{"correct":{"$float":"NaN"}},"weights":{},"metrics":{},"info":{},"reward":{"$float":"NaN"},"error":null}],"reward":{"$float":"NaN"},"error":null,"rollout":1}');
+INSERT INTO "body_rows" VALUES(1,5,'{"format_version":1,"id":"0663712d7f259a810231ef7116241db0","revision":1,"run":{"id":"20261225-083325-b3fe987c92d4facd","type":"eval"},"env":{"id":"web","args":{"n":1}},"task":{"id":"retried","hash":"t1-ca18f76b22bde1326c94"},"model":"openai/m","status":"ok","dir":"agent__openai_m__20261225-083325-b3fe987c92d4facd/retried/20261225-083325-b3fe987c92d4facd-2","finished_at":"2026-12-25T08:33:26.025622Z","rewards":{},"weights":{},"metrics":{},"artifacts":[],"info":{},"traces":[{"format_version":1,"id":"0663712d7f25a388f46790ce6dd712fa","episode_id":"0663712d7f259a810231ef7116241db0","run":0,"env":0,"task":0,"agent":{"name":"agent","model":"openai/m","trainable":true},"messages":[{"role":"user","content":0},{"role":"assistant","content":0}],"calls":[],"rewards":{"correct":1.0},"weights":{},"metrics":{},"info":{},"reward":1.0,"error":null}],"reward":1.0,"error":null,"rollout":0,"supersedes":"0663712d7eccd61c31fe4e81f0e90b74"}');
+INSERT INTO "body_rows" VALUES(1,6,'{"format_version":1,"id":"0663712d7f3ca8012dca21975c78e31e","revision":2,"run":{"id":"20261225-083325-b3fe987c92d4facd","type":"eval"},"env":{"id":"web","args":{"n":1}},"task":{"id":"agent/tv"},"model":"openai/m","status":"ok","dir":"agent__openai_m__20261225-083325-b3fe987c92d4facd/agent_tv/20261225-083325-b3fe987c92d4facd","started_at":"2026-12-25T08:33:26.031478Z","finished_at":"2026-12-25T08:33:26.039469Z","rewards":{"success":1.0},"weights":{},"metrics":{"steps":3.0},"result":{"why":"done"},"artifacts":[{"name":"shots/final.png","sha256":"6ec9c2b0eb14010746c8bce8939303b382344b296206612eb8a907a37b2b2f37","bytes":6,"media_type":"image/png"}],"info":{},"traces":[],"reward":1.0,"error":null,"rollout":0}');
+INSERT INTO "body_rows" VALUES(2,1,'{"format_version":1,"id":"0663712d802272f53b6c5ed8af1c1f2e","revision":1,"run":{"id":"20261225-083326-dc5096e00294cefc","type":"eval"},"env":{"args":{}},"task":{"id":"t","hash":"t1-ca18f76b22bde1326c94"},"model":"a","status":"ok","finished_at":"2026-12-25T08:33:26.090349Z","rewards":{},"weights":{},"metrics":{},"artifacts":[],"info":{},"traces":[{"format_version":1,"id":"0663712d80227e0e354ed5515ca2f519","episode_id":"0663712d802272f53b6c5ed8af1c1f2e","run":0,"env":0,"task":0,"agent":{"name":"agent","model":"a","trainable":true},"messages":[{"role":"user","content":0},{"role":"assistant","content":0}],"calls":[],"rewards":{"correct":0.5},"weights":{},"metrics":{},"info":{},"reward":0.5,"error":null}],"reward":0.5,"error":null,"rollout":0}');
+INSERT INTO "body_rows" VALUES(2,2,'{"format_version":1,"id":"0663712d8023d3f36bcc92e093126fba","revision":1,"run":{"id":"20261225-083326-dc5096e00294cefc","type":"eval"},"env":{"args":{}},"task":{"id":"t","hash":"t1-ca18f76b22bde1326c94"},"model":"a","status":"ok","finished_at":"2026-12-25T08:33:26.090704Z","rewards":{},"weights":{},"metrics":{},"artifacts":[],"info":{},"traces":[{"format_version":1,"id":"0663712d8023dc8ee25732d59c44f2fb","episode_id":"0663712d8023d3f36bcc92e093126fba","run":0,"env":0,"task":0,"agent":{"name":"agent","model":"a","trainable":true},"messages":[{"role":"user","content":0},{"role":"assistant","content":0}],"calls":[],"rewards":{"correct":0.5},"weights":{},"metrics":{},"info":{},"reward":0.5,"error":null}],"reward":0.5,"error":null,"rollout":1}');
+INSERT INTO "body_rows" VALUES(2,3,'{"format_version":1,"id":"0663712d802449cf65402aae05900c3f","revision":1,"run":{"id":"20261225-083326-dc5096e00294cefc","type":"eval"},"env":{"args":{}},"task":{"id":"t","hash":"t1-ca18f76b22bde1326c94"},"model":"b","status":"ok","finished_at":"2026-12-25T08:33:26.090823Z","rewards":{},"weights":{},"metrics":{},"artifacts":[],"info":{},"traces":[{"format_version":1,"id":"0663712d8024502a6a612e240f1c201a","episode_id":"0663712d802449cf65402aae05900c3f","run":0,"env":0,"task":0,"agent":{"name":"agent","model":"b","trainable":true},"messages":[{"role":"user","content":0},{"role":"assistant","content":0}],"calls":[],"rewards":{"correct":0.5},"weights":{},"metrics":{},"info":{},"reward":0.5,"error":null}],"reward":0.5,"error":null,"rollout":0}');
 CREATE TABLE call_rows (
 	run INTEGER NOT NULL, 
 	episode INTEGER NOT NULL, 
@@ -48,8 +46,7 @@ CREATE TABLE call_rows (
 	cost DOUBLE, 
 	seconds DOUBLE, 
 	error TEXT, 
-	PRIMARY KEY (run, episode, trace, position), 
-	FOREIGN KEY(run, episode) REFERENCES episode_rows (run, episode) ON DELETE CASCADE
+	PRIMARY KEY (run, episode, trace, position)
 )
  WITHOUT ROWID
 
@@ -76,21 +73,20 @@ CREATE TABLE episode_rows (
 	finished_at TEXT, 
 	error TEXT, 
 	PRIMARY KEY (run, episode), 
-	FOREIGN KEY(run) REFERENCES run_rows (run) ON DELETE CASCADE, 
 	CONSTRAINT episode_id_is_unique UNIQUE (id)
 )
  WITHOUT ROWID
 
 ;
-INSERT INTO "episode_rows" VALUES(1,1,0,1,-8663812941931730850,'066370be173ab615e80b9df931cde69f','retried','error','066370be177f9c5b7c3fef57f1cff57a','web',NULL,'openai/m',NULL,'agent__openai_m__20261225-080216-78a22b666afec052/retried/20261225-080216-78a22b666afec052',NULL,NULL,NULL,'2026-12-25 08:02:16.944888+00:00','boom');
-INSERT INTO "episode_rows" VALUES(1,2,0,1,-2307558610882120024,'066370be1763fa6716beba6e7768d2d2','odd','ok',NULL,'web','t1-ca18f76b22bde1326c94','openai/m',NULL,'agent__openai_m__20261225-080216-78a22b666afec052/odd/20261225-080216-78a22b666afec052',0.1,NULL,NULL,'2026-12-25 08:02:16.955129+00:00',NULL);
-INSERT INTO "episode_rows" VALUES(1,3,0,1,4412807335085934328,'066370be177149bbc7d89037fc7e053a','group','ok',NULL,'web','t1-ca18f76b22bde1326c94','openai/m','066370be1770fc210a94086e582424e2','agent__openai_m__20261225-080216-78a22b666afec052/group/20261225-080216-78a22b666afec052',0.2,NULL,NULL,'2026-12-25 08:02:16.958416+00:00',NULL);
-INSERT INTO "episode_rows" VALUES(1,4,1,1,4412807335085934328,'066370be1772f4e9c143db13e5961f1d','group','ok',NULL,'web','t1-ca18f76b22bde1326c94','openai/m','066370be1770fc210a94086e582424e2','agent__openai_m__20261225-080216-78a22b666afec052/group/20261225-080216-78a22b666afec052-2',NULL,NULL,NULL,'2026-12-25 08:02:16.958788+00:00',NULL);
-INSERT INTO "episode_rows" VALUES(1,5,0,1,-8663812941931730850,'066370be177f9c5b7c3fef57f1cff57a','retried','ok',NULL,'web','t1-ca18f76b22bde1326c94','openai/m',NULL,'agent__openai_m__20261225-080216-78a22b666afec052/retried/20261225-080216-78a22b666afec052-2',1.0,NULL,NULL,'2026-12-25 08:02:16.962061+00:00',NULL);
-INSERT INTO "episode_rows" VALUES(1,6,0,2,-865461745490947812,'066370be179247995ec6d4db73d38bd8','agent/tv','ok',NULL,'web',NULL,'openai/m',NULL,'agent__openai_m__20261225-080216-78a22b666afec052/agent_tv/20261225-080216-78a22b666afec052',1.0,0.006479,'2026-12-25 08:02:16.966679+00:00','2026-12-25 08:02:16.973158+00:00',NULL);
-INSERT INTO "episode_rows" VALUES(2,1,0,1,1976796686452171856,'066370be1888978b1fa79ed5895a844d','t','ok',NULL,NULL,'t1-ca18f76b22bde1326c94','a',NULL,NULL,0.5,NULL,NULL,'2026-12-25 08:02:17.029995+00:00',NULL);
-INSERT INTO "episode_rows" VALUES(2,2,1,1,1976796686452171856,'066370be188ae0c1e1cce0f2bc16aae3','t','ok',NULL,NULL,'t1-ca18f76b22bde1326c94','a',NULL,NULL,0.5,NULL,NULL,'2026-12-25 08:02:17.030468+00:00',NULL);
-INSERT INTO "episode_rows" VALUES(2,3,0,1,-7467656082323467329,'066370be188c3b2f6e863fd4b785e675','t','ok',NULL,NULL,'t1-ca18f76b22bde1326c94','b',NULL,NULL,0.5,NULL,NULL,'2026-12-25 08:02:17.030809+00:00',NULL);
+INSERT INTO "episode_rows" VALUES(1,1,0,1,-8663812941931730850,'0663712d7eccd61c31fe4e81f0e90b74','retried','error','0663712d7f259a810231ef7116241db0','web',NULL,'openai/m',NULL,'agent__openai_m__20261225-083325-b3fe987c92d4facd/retried/20261225-083325-b3fe987c92d4facd',NULL,NULL,NULL,'2026-12-25 08:33:26.002891+00:00','boom');
+INSERT INTO "episode_rows" VALUES(1,2,0,1,-2307558610882120024,'0663712d7f0363ac1924c97f86bd985a','odd','ok',NULL,'web','t1-ca18f76b22bde1326c94','openai/m',NULL,'agent__openai_m__20261225-083325-b3fe987c92d4facd/odd/20261225-083325-b3fe987c92d4facd',0.1,NULL,NULL,'2026-12-25 08:33:26.016860+00:00',NULL);
+INSERT INTO "episode_rows" VALUES(1,3,0,1,4412807335085934328,'0663712d7f146948a3b7edae62ba4407','group','ok',NULL,'web','t1-ca18f76b22bde1326c94','openai/m','0663712d7f13e3b4dc836199faa603ed','agent__openai_m__20261225-083325-b3fe987c92d4facd/group/20261225-083325-b3fe987c92d4facd',0.2,NULL,NULL,'2026-12-25 08:33:26.021221+00:00',NULL);
+INSERT INTO "episode_rows" VALUES(1,4,1,1,4412807335085934328,'0663712d7f15e5dc88bf84dbdbb9e4de','group','ok',NULL,'web','t1-ca18f76b22bde1326c94','openai/m','0663712d7f13e3b4dc836199faa603ed','agent__openai_m__20261225-083325-b3fe987c92d4facd/group/20261225-083325-b3fe987c92d4facd-2',NULL,NULL,NULL,'2026-12-25 08:33:26.021601+00:00',NULL);
+INSERT INTO "episode_rows" VALUES(1,5,0,1,-8663812941931730850,'0663712d7f259a810231ef7116241db0','retried','ok',NULL,'web','t1-ca18f76b22bde1326c94','openai/m',NULL,'agent__openai_m__20261225-083325-b3fe987c92d4facd/retried/20261225-083325-b3fe987c92d4facd-2',1.0,NULL,NULL,'2026-12-25 08:33:26.025622+00:00',NULL);
+INSERT INTO "episode_rows" VALUES(1,6,0,2,-865461745490947812,'0663712d7f3ca8012dca21975c78e31e','agent/tv','ok',NULL,'web',NULL,'openai/m',NULL,'agent__openai_m__20261225-083325-b3fe987c92d4facd/agent_tv/20261225-083325-b3fe987c92d4facd',1.0,0.007991,'2026-12-25 08:33:26.031478+00:00','2026-12-25 08:33:26.039469+00:00',NULL);
+INSERT INTO "episode_rows" VALUES(2,1,0,1,1976796686452171856,'0663712d802272f53b6c5ed8af1c1f2e','t','ok',NULL,NULL,'t1-ca18f76b22bde1326c94','a',NULL,NULL,0.5,NULL,NULL,'2026-12-25 08:33:26.090349+00:00',NULL);
+INSERT INTO "episode_rows" VALUES(2,2,1,1,1976796686452171856,'0663712d8023d3f36bcc92e093126fba','t','ok',NULL,NULL,'t1-ca18f76b22bde1326c94','a',NULL,NULL,0.5,NULL,NULL,'2026-12-25 08:33:26.090704+00:00',NULL);
+INSERT INTO "episode_rows" VALUES(2,3,0,1,-7467656082323467329,'0663712d802449cf65402aae05900c3f','t','ok',NULL,NULL,'t1-ca18f76b22bde1326c94','b',NULL,NULL,0.5,NULL,NULL,'2026-12-25 08:33:26.090823+00:00',NULL);
 CREATE TABLE message_rows (
 	run INTEGER NOT NULL, 
 	episode INTEGER NOT NULL, 
@@ -101,8 +97,7 @@ CREATE TABLE message_rows (
 	content TEXT, 
 	reasoning TEXT, 
 	tool_calls TEXT, 
-	PRIMARY KEY (run, episode, trace, position), 
-	FOREIGN KEY(run, episode) REFERENCES episode_rows (run, episode) ON DELETE CASCADE
+	PRIMARY KEY (run, episode, trace, position)
 );
 INSERT INTO "message_rows" VALUES(1,2,0,0,NULL,'user','Say hello.',NULL,NULL);
 INSERT INTO "message_rows" VALUES(1,2,0,1,0,'assistant','Hello.',NULL,NULL);
@@ -136,7 +131,7 @@ CREATE TABLE registry_info (
 	id TEXT NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "registry_info" VALUES('15a294572e7146468a4d89221387dd9f');
+INSERT INTO "registry_info" VALUES('dcd2070d8e18410cba8b94a4dc46a5c6');
 CREATE TABLE root_rows (
 	id TEXT NOT NULL, 
 	host TEXT NOT NULL, 
@@ -144,7 +139,7 @@ CREATE TABLE root_rows (
 	artifacts TEXT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "root_rows" VALUES('59312c3a087642d1b36041cedcfd7bcc','host','/root-of-the-store',NULL);
+INSERT INTO "root_rows" VALUES('c641a845a6534b43a00f45be164f3c46','host','/root-of-the-store',NULL);
 CREATE TABLE run_rows (
 	run INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	id TEXT NOT NULL, 
@@ -187,8 +182,8 @@ CREATE TABLE run_rows (
 	body TEXT NOT NULL, 
 	CONSTRAINT run_id_is_unique UNIQUE (id)
 );
-INSERT INTO "run_rows" VALUES(1,'20261225-080216-78a22b666afec052','agent','eval','completed','tree','openai/m',NULL,NULL,'web','59312c3a087642d1b36041cedcfd7bcc','agent__openai_m__20261225-080216-78a22b666afec052',NULL,NULL,'b-1',NULL,NULL,'2026-12-25 08:02:16.677927+00:00','2026-12-25 08:02:16.929000+00:00','2026-12-25 08:02:16.984277+00:00',5,0,4,3,3,5318,NULL,9,1,0.575,0.46,0.25,6,1,0,NULL,NULL,'{"cost": ["1", 1072], "episodes": ["5", 0], "input_tokens": ["9", 0], "output_tokens": ["1", 0], "reward": ["126666666666667", 1019], "reward_all": ["126666666666667", 1019], "scored": ["1", 2], "traces_without_cost": ["3", 0], "traces_without_usage": ["3", 0], "with_cost": ["1", 0], "with_input_tokens": ["1", 0], "with_output_tokens": ["1", 0]}','{"format_version":1,"id":"20261225-080216-78a22b666afec052","experiment":"agent","models":["openai/m"],"model":"openai/m","provider":null,"environment":null,"env":{"id":"web","version":null,"api":null,"args":{"n":1},"split":null},"kind":"eval","status":"completed","error":null,"layout":"tree","root_id":"59312c3a087642d1b36041cedcfd7bcc","dir":"agent__openai_m__20261225-080216-78a22b666afec052","started_at":"2026-12-25T08:02:16.677927Z","finished_at":"2026-12-25T08:02:16.984277Z","planned_episodes":null,"tasks_digest":null,"resolved":null,"parent_run_id":null,"tags":{"team":"rl"},"config":{"seed":null},"git_commit":null,"git_dirty":null,"versions":{"runreg":"0.1.0","python":"3.11.7"},"braintrust":{"experiment_id":"b-1","experiment_name":"agent","experiment_url":null,"project_id":null,"project_name":null,"project_url":null,"requested_name":null,"verified":false},"source":null}');
-INSERT INTO "run_rows" VALUES(2,'20261225-080217-16a957d22c2dbf58','mixed','eval','completed','packed',NULL,NULL,NULL,NULL,'59312c3a087642d1b36041cedcfd7bcc','mixed__20261225-080217-16a957d22c2dbf58',NULL,NULL,NULL,NULL,NULL,'2026-12-25 08:02:17.022982+00:00','2026-12-25 08:02:17.026000+00:00','2026-12-25 08:02:17.033695+00:00',3,0,3,3,3,2619,NULL,NULL,NULL,0.5,0.5,NULL,3,1,0,NULL,NULL,'{"episodes": ["3", 0], "reward": ["3", 1073], "reward_all": ["3", 1073], "scored": ["3", 0], "traces_without_cost": ["3", 0], "traces_without_usage": ["3", 0]}','{"format_version":1,"id":"20261225-080217-16a957d22c2dbf58","experiment":"mixed","models":["a","b"],"model":null,"provider":null,"environment":null,"env":{"id":null,"version":null,"api":null,"args":{},"split":null},"kind":"eval","status":"completed","error":null,"layout":"packed","root_id":"59312c3a087642d1b36041cedcfd7bcc","dir":"mixed__20261225-080217-16a957d22c2dbf58","started_at":"2026-12-25T08:02:17.022982Z","finished_at":"2026-12-25T08:02:17.033695Z","planned_episodes":null,"tasks_digest":null,"resolved":null,"parent_run_id":null,"tags":{},"config":{},"git_commit":null,"git_dirty":null,"versions":{"runreg":"0.1.0","python":"3.11.7"},"braintrust":null,"source":null}');
+INSERT INTO "run_rows" VALUES(1,'20261225-083325-b3fe987c92d4facd','agent','eval','completed','tree','openai/m',NULL,NULL,'web','c641a845a6534b43a00f45be164f3c46','agent__openai_m__20261225-083325-b3fe987c92d4facd',NULL,NULL,'b-1',NULL,NULL,'2026-12-25 08:33:25.805691+00:00','2026-12-25 08:33:25.984000+00:00','2026-12-25 08:33:26.050531+00:00',5,0,4,3,3,5318,NULL,9,1,0.575,0.46,0.25,6,1,0,NULL,NULL,'{"cost": ["1", 1072], "episodes": ["5", 0], "input_tokens": ["9", 0], "output_tokens": ["1", 0], "reward": ["126666666666667", 1019], "reward_all": ["126666666666667", 1019], "scored": ["1", 2], "traces_without_cost": ["3", 0], "traces_without_usage": ["3", 0], "with_cost": ["1", 0], "with_input_tokens": ["1", 0], "with_output_tokens": ["1", 0]}','{"format_version":1,"id":"20261225-083325-b3fe987c92d4facd","experiment":"agent","models":["openai/m"],"model":"openai/m","provider":null,"environment":null,"env":{"id":"web","version":null,"api":null,"args":{"n":1},"split":null},"kind":"eval","status":"completed","error":null,"layout":"tree","root_id":"c641a845a6534b43a00f45be164f3c46","dir":"agent__openai_m__20261225-083325-b3fe987c92d4facd","started_at":"2026-12-25T08:33:25.805691Z","finished_at":"2026-12-25T08:33:26.050531Z","planned_episodes":null,"tasks_digest":null,"resolved":null,"parent_run_id":null,"tags":{"team":"rl"},"config":{"seed":null},"git_commit":null,"git_dirty":null,"versions":{"runreg":"0.1.0","python":"3.11.7"},"braintrust":{"experiment_id":"b-1","experiment_name":"agent","experiment_url":null,"project_id":null,"project_name":null,"project_url":null,"requested_name":null,"verified":false},"source":null}');
+INSERT INTO "run_rows" VALUES(2,'20261225-083326-dc5096e00294cefc','mixed','eval','completed','packed',NULL,NULL,NULL,NULL,'c641a845a6534b43a00f45be164f3c46','mixed__20261225-083326-dc5096e00294cefc',NULL,NULL,NULL,NULL,NULL,'2026-12-25 08:33:26.082373+00:00','2026-12-25 08:33:26.085000+00:00','2026-12-25 08:33:26.093292+00:00',3,0,3,3,3,2619,NULL,NULL,NULL,0.5,0.5,NULL,3,1,0,NULL,NULL,'{"episodes": ["3", 0], "reward": ["3", 1073], "reward_all": ["3", 1073], "scored": ["3", 0], "traces_without_cost": ["3", 0], "traces_without_usage": ["3", 0]}','{"format_version":1,"id":"20261225-083326-dc5096e00294cefc","experiment":"mixed","models":["a","b"],"model":null,"provider":null,"environment":null,"env":{"id":null,"version":null,"api":null,"args":{},"split":null},"kind":"eval","status":"completed","error":null,"layout":"packed","root_id":"c641a845a6534b43a00f45be164f3c46","dir":"mixed__20261225-083326-dc5096e00294cefc","started_at":"2026-12-25T08:33:26.082373Z","finished_at":"2026-12-25T08:33:26.093292Z","planned_episodes":null,"tasks_digest":null,"resolved":null,"parent_run_id":null,"tags":{},"config":{},"git_commit":null,"git_dirty":null,"versions":{"runreg":"0.1.0","python":"3.11.7"},"braintrust":null,"source":null}');
 CREATE TABLE score_rows (
 	run INTEGER NOT NULL, 
 	episode INTEGER NOT NULL, 
@@ -198,8 +193,7 @@ CREATE TABLE score_rows (
 	kind TEXT NOT NULL, 
 	value DOUBLE, 
 	weight DOUBLE, 
-	PRIMARY KEY (run, episode, trace, position), 
-	FOREIGN KEY(run, episode) REFERENCES episode_rows (run, episode) ON DELETE CASCADE
+	PRIMARY KEY (run, episode, trace, position)
 )
  WITHOUT ROWID
 
@@ -243,22 +237,32 @@ CREATE TABLE trace_rows (
 	seconds DOUBLE, 
 	error TEXT, 
 	PRIMARY KEY (run, episode, trace), 
-	FOREIGN KEY(run, episode) REFERENCES episode_rows (run, episode) ON DELETE CASCADE, 
 	CONSTRAINT trace_id_is_unique UNIQUE (id)
 )
  WITHOUT ROWID
 
 ;
-INSERT INTO "trace_rows" VALUES(1,2,0,'066370be17649c6cba53bfa114c7ed7c','agent','openai/m','stop',NULL,1,0,1,9,1,0.1,0.25,NULL,NULL);
-INSERT INTO "trace_rows" VALUES(1,3,0,'066370be1771ad5d7f9211fef7c98ec7','agent','openai/m',NULL,NULL,1,NULL,1,NULL,NULL,0.2,NULL,NULL,NULL);
-INSERT INTO "trace_rows" VALUES(1,4,0,'066370be17732f6334a372379e912550','judge','openai/m',NULL,NULL,0,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "trace_rows" VALUES(1,5,0,'066370be177fef1a94be7b7a1f4185b3','agent','openai/m',NULL,NULL,1,NULL,1,NULL,NULL,1.0,NULL,NULL,NULL);
-INSERT INTO "trace_rows" VALUES(2,1,0,'066370be1889376fa5843b0a1c7aa294','agent','a',NULL,NULL,1,NULL,1,NULL,NULL,0.5,NULL,NULL,NULL);
-INSERT INTO "trace_rows" VALUES(2,2,0,'066370be188b23025648307b4654d6be','agent','a',NULL,NULL,1,NULL,1,NULL,NULL,0.5,NULL,NULL,NULL);
-INSERT INTO "trace_rows" VALUES(2,3,0,'066370be188c79f8a20bb8d180b76971','agent','b',NULL,NULL,1,NULL,1,NULL,NULL,0.5,NULL,NULL,NULL);
+INSERT INTO "trace_rows" VALUES(1,2,0,'0663712d7f036fe62128de7c049eaf8d','agent','openai/m','stop',NULL,1,0,1,9,1,0.1,0.25,NULL,NULL);
+INSERT INTO "trace_rows" VALUES(1,3,0,'0663712d7f147104c89505a446a98d16','agent','openai/m',NULL,NULL,1,NULL,1,NULL,NULL,0.2,NULL,NULL,NULL);
+INSERT INTO "trace_rows" VALUES(1,4,0,'0663712d7f15ef07abea19b8cac35dda','judge','openai/m',NULL,NULL,0,NULL,1,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "trace_rows" VALUES(1,5,0,'0663712d7f25a388f46790ce6dd712fa','agent','openai/m',NULL,NULL,1,NULL,1,NULL,NULL,1.0,NULL,NULL,NULL);
+INSERT INTO "trace_rows" VALUES(2,1,0,'0663712d80227e0e354ed5515ca2f519','agent','a',NULL,NULL,1,NULL,1,NULL,NULL,0.5,NULL,NULL,NULL);
+INSERT INTO "trace_rows" VALUES(2,2,0,'0663712d8023dc8ee25732d59c44f2fb','agent','a',NULL,NULL,1,NULL,1,NULL,NULL,0.5,NULL,NULL,NULL);
+INSERT INTO "trace_rows" VALUES(2,3,0,'0663712d8024502a6a612e240f1c201a','agent','b',NULL,NULL,1,NULL,1,NULL,NULL,0.5,NULL,NULL,NULL);
 CREATE INDEX runs_by_start ON run_rows (started_at, id);
-CREATE INDEX runs_by_status ON run_rows (status);
-CREATE INDEX runs_by_experiment ON run_rows (experiment, started_at, id);
+CREATE INDEX runs_by_status ON run_rows (status, started_at, id);
+CREATE INDEX runs_by_episodes ON run_rows (episodes, started_at, id);
+CREATE INDEX runs_by_errors ON run_rows (errors, started_at, id);
+CREATE INDEX runs_by_mean_reward ON run_rows (mean_reward, started_at, id);
+CREATE INDEX runs_by_cost ON run_rows (cost, started_at, id);
+CREATE INDEX runs_by_experiment ON run_rows (substr(experiment, 1, 200), started_at, id);
+CREATE INDEX runs_by_model ON run_rows (substr(model, 1, 200), started_at, id);
+CREATE INDEX runs_by_env_id ON run_rows (substr(env_id, 1, 200), started_at, id);
+CREATE INDEX runs_by_dir ON run_rows (substr(dir, 1, 200));
+CREATE INDEX runs_by_parent ON run_rows (parent_run_id);
+CREATE INDEX runs_by_end_of_id ON run_rows (substr(id, length(id) - 3));
+CREATE INDEX models_by_name ON model_rows (substr(model, 1, 200));
+CREATE INDEX tags_by_value ON tag_rows (name, substr(value, 1, 200));
 CREATE UNIQUE INDEX one_current_episode ON episode_rows (run, slot, rollout) WHERE superseded_by is null;
 CREATE INDEX artifacts_by_hash ON artifact_rows (sha256);
 CREATE VIEW runs as select id, experiment, model, provider, env_id, kind,
