@@ -20,7 +20,7 @@ from ..errors import InputError, StorageError
 from ..queries.episodes import episode_fields, load_run
 from ..recording.mirror import Mirror, experiment_link, metadata
 from ..recording.run_state import RunState, update_run
-from ..recording.tally import Tally
+from ..recording.tally import Tally, figures_of
 from ..records import Artifact, Episode, Run
 from ..store import Store
 from .findings import Finding, Kind, Quarantine
@@ -111,7 +111,7 @@ class RunCheck:
             is_empty = False
             episode = Episode.from_json(line)
             if not superseded:
-                tally.add(episode)
+                tally.add(figures_of(episode, episode.reward))
             path = (
                 Path(self._directory.episode_path(episode.dir)) if episode.dir and self._run.layout == "tree" else None
             )
