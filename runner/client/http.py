@@ -1,85 +1,126 @@
-"""One attempt at one request, through the openai SDK."""
+"""One attempt at one request. Straight through aiohttp: the openai SDK on top of it would double an eval's CPU time."""
 
 import asyncio
 import base64
 import json
 import math
+import os
+import ssl
 import time
+import urllib.request
+from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 import aiohttp
-import openai
+import truststore
 
 from ...layout.values import as_dict
 from ...registry.db.types import text_column
-from ..config import EvalConfig
+from ...registry.recording.new_run import runreg_version
+from ..config import DEFAULT_KEY_VARIABLE, EvalConfig
 from .address import Address
 from .errors import ModelError, error_text
-from .streaming import StreamedCompletion
+from .streaming import StreamedCompletion, event_data
 
 _CONNECT_SECONDS = 15
+_IDLE_SECONDS = 4  # uvicorn, and so vLLM, closes an idle connection after 5
 _PATH = "/chat/completions"
+_ACCOUNT_HEADERS = {"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project"}
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
 class HttpTransport:
     def __init__(self, address: Address, headers: dict[str, str], config: EvalConfig) -> None:
         parts = urlsplit(address.base_url)
-        limits = type(openai.DEFAULT_CONNECTION_LIMITS)(max_connections=max(1000, 2 * config.max_concurrent))
         login, _, host = parts.netloc.rpartition("@")
-        if login:  # a proxy's; the HTTP library would not send it beside the SDK's own header
-            headers = {"Authorization": f"Basic {base64.b64encode(unquote(login).encode()).decode()}"} | headers
+        self._url = parts._replace(netloc=host, path=parts.path.rstrip("/").removesuffix(_PATH) + _PATH).geturl()
+        self._headers = _usual_headers(address, login) | {name.lower(): value for name, value in headers.items()}
+        self._proxy = _proxy_for(parts._replace(netloc=host))
+        self._is_secure = parts.scheme == "https"
         self._timeout = config.timeout
         self._stream = config.stream
-        self._client = openai.AsyncOpenAI(
-            base_url=parts._replace(netloc=host, path=parts.path.rstrip("/").removesuffix(_PATH), query="").geturl(),
-            # Without a key of ours the SDK would take OPENAI_API_KEY, which may be meant for another host.
-            api_key=address.key() or "EMPTY",
-            default_query=dict(parse_qsl(parts.query)),
-            default_headers=headers,
-            max_retries=0,  # the caller's is the one layer of retries
-            timeout=openai.Timeout(None, connect=_CONNECT_SECONDS),
-            http_client=openai.DefaultAioHttpClient(limits=limits),
-        )
+        self._session: aiohttp.ClientSession | None = None
 
     async def send(self, request: dict[str, Any]) -> Any:
         try:
             async with asyncio.timeout(self._timeout):
-                try:
-                    return await self._post(request)
-                except UnicodeEncodeError:  # a lone surrogate, which UTF-8 cannot carry
-                    return await self._post(json.loads(text_column(json.dumps(request, ensure_ascii=False))))
+                return await self._post(request)
         except ModelError:
             raise
-        except TimeoutError:
-            raise ModelError(f"No answer within {self._timeout:g} s (--timeout).", kind="Timeout") from None
-        except openai.APIStatusError as error:
-            body = error.response.text if error.body is None else error.body
-            raise ModelError(error_text(body), error.status_code, retry_after=_retry_after(error)) from None
-        except (openai.APIConnectionError, aiohttp.ClientError, OSError) as error:
+        except (aiohttp.ClientError, OSError) as error:
+            if type(error) is TimeoutError:
+                raise ModelError(f"No answer within {self._timeout:g} s (--timeout).", kind="Timeout") from None
             raise ModelError(_root_cause(error), kind="ConnectionError") from None
-        except openai.APIError as error:  # an error event in a stream
-            raise ModelError(error_text(error.body or error.message)) from None
-        except Exception as error:  # not JSON, or the HTTP library's own error in the middle of a body
+        except Exception as error:  # an event that is not JSON, say
             raise ModelError(f"The response could not be read: {_root_cause(error)}", kind="BadResponse") from None
 
-    async def _post(self, request: dict[str, Any]) -> Any:
-        # `cast_to=object` skips the SDK's models, which cost CPU and refuse what odd servers send.
-        if not self._stream:
-            return await self._client.post(_PATH, body=request, cast_to=object)
-        body = request | {"stream": True, "stream_options": {"include_usage": True}}
-        completion = StreamedCompletion()
-        chunks = await self._client.post(
-            _PATH, body=body, cast_to=object, stream=True, stream_cls=openai.AsyncStream[object]
+    def _open(self) -> aiohttp.ClientSession:
+        trusted = _system_certificates() if self._is_secure else True
+        return aiohttp.ClientSession(
+            # The run's concurrency is the one limit on connections.
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trusted),
+            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
         )
-        async with chunks:
-            async for chunk in chunks:
-                completion.add(as_dict(chunk))
-        return completion.whole()
+
+    async def _post(self, request: dict[str, Any]) -> Any:
+        if self._stream:
+            request = request | {"stream": True, "stream_options": {"include_usage": True}}
+        body = text_column(_encode(request)).encode()  # UTF-8 cannot carry a lone surrogate
+        self._session = self._session or self._open()
+        async with self._session.post(self._url, data=body, headers=self._headers, proxy=self._proxy) as response:
+            if response.status >= 300:
+                said = error_text(_parsed(await response.read()))
+                raise ModelError(said, response.status, retry_after=_retry_after(response.headers))
+            if not self._stream:
+                return _parsed(await response.read())
+            completion = StreamedCompletion()
+            async for data in event_data(response.content.iter_any()):
+                completion.add(as_dict(json.loads(data)))
+            return completion.whole()
 
     async def aclose(self) -> None:
-        await self._client.close()
+        if self._session:
+            await self._session.close()
+
+
+def _usual_headers(address: Address, login: str) -> dict[str, str]:
+    key = address.key() or "EMPTY"  # some local servers insist on one
+    headers = {
+        "authorization": f"Basic {base64.b64encode(unquote(login).encode()).decode()}" if login else f"Bearer {key}",
+        "content-type": "application/json",
+        "accept": "application/json",
+        "user-agent": f"runreg/{runreg_version()}",
+    }
+    if address.key_variable == DEFAULT_KEY_VARIABLE:
+        headers |= {name: os.environ[source] for source, name in _ACCOUNT_HEADERS.items() if os.environ.get(source)}
+    return headers
+
+
+def _proxy_for(parts: SplitResult) -> str | None:
+    """Looked up once: aiohttp's own `trust_env` would do it, in a thread, for every request."""
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(parts.netloc):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _system_certificates() -> ssl.SSLContext:
+    if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
+        return ssl.create_default_context()
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _parsed(body: bytes) -> Any:
+    """JSON, or else the text, for an error to quote."""
+    text = body.decode("utf-8-sig", "replace")
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
 
 
 def _root_cause(error: BaseException) -> str:
@@ -88,8 +129,7 @@ def _root_cause(error: BaseException) -> str:
     return str(error) or type(error).__name__
 
 
-def _retry_after(error: openai.APIStatusError) -> float | None:
-    headers = error.response.headers
+def _retry_after(headers: Mapping[str, str]) -> float | None:
     text = headers.get("retry-after", "")
     for read in (
         lambda: float(headers.get("retry-after-ms", "")) / 1000,

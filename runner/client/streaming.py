@@ -1,10 +1,39 @@
 """Put the chunks of a streamed completion together as the completion that they stand for."""
 
+import codecs
+import re
+from collections.abc import AsyncIterable, AsyncIterator
 from typing import Any
 
 from ...layout.values import as_dict, as_list
 from .errors import ModelError
 from .reply import raise_if_error
+
+_LINE_END = re.compile(rb"\r\n|\n|\r(?!\Z)")  # a last CR may be half of a CRLF
+
+
+async def event_data(pieces: AsyncIterable[bytes]) -> AsyncIterator[str]:
+    """The data of each server-sent event, up to `[DONE]`."""
+    data: list[bytes] = []
+    async for line in _lines(pieces):
+        if line.startswith(b"data:"):
+            data.append(line[5:])
+        elif not line and (text := b"\n".join(data).decode(errors="replace").strip()):
+            if text == "[DONE]":
+                return
+            data.clear()
+            yield text
+
+
+async def _lines(pieces: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+    """Of any length, which aiohttp's own are not. A blank one closes the last event."""
+    rest = b""
+    async for piece in pieces:
+        *lines, rest = _LINE_END.split(rest + piece)
+        for line in lines:
+            yield line.removeprefix(codecs.BOM_UTF8)
+    yield rest.removesuffix(b"\r")
+    yield b""
 
 
 class StreamedCompletion:

@@ -1,15 +1,19 @@
 """Endpoints that misbehave."""
 
+import asyncio
 import json
+import os
+import ssl
 import time
 
 import pytest
+import trustme
 
 from runreg.registry import InputError
 from runreg.runner import evaluate
-from runreg.runner.client import chat
+from runreg.runner.client import chat, streaming
 
-from support.model_server import Raw, completion
+from support.model_server import ModelServer, Raw, completion
 from support.postgres import free_port
 
 
@@ -200,6 +204,63 @@ def test_an_unreachable_endpoint_stops_every_model(memory, monkeypatch):
 def test_a_login_in_the_url_is_sent_as_basic_auth(one, server):
     assert one("fine", base_url=server.url.replace("//", "//me:p%40ss@")).status == "ok"
     assert server.requests[0]["_headers"]["authorization"] == "Basic bWU6cEBzcw=="
+
+
+def test_events_are_read_however_they_are_spelt_and_cut():
+    long = json.dumps({"ids": list(range(50_000))})
+    text = f'\ufeffdata: "é"\r\n\r\n: ping\n\nevent: x\ndata:[1,\r\ndata: 2]\r\rdata: {long}\n\ndata: 3'.encode()
+
+    async def read(stream, cut):
+        async def pieces():
+            for piece in (stream[:cut], stream[cut:]):
+                yield piece
+
+        return [json.loads(data) async for data in streaming.event_data(pieces())]
+
+    for cut in range(70):
+        assert asyncio.run(read(text, cut)) == ["é", [1, 2], json.loads(long), 3]
+    assert asyncio.run(read(b"data: 1\n\ndata: [DONE]\n\ndata: junk\n\n", 3)) == [1]
+
+
+def test_the_proxy_the_account_and_the_query_are_taken_up(one, server, monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HTTP_PROXY", server.url.removesuffix("/v1"))
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    closed = f"http://127.0.0.1:{free_port()}/v1"
+    assert one("fine", base_url=f"{closed}?api-version=1", headers={"User-Agent": "mine"}).status == "ok"
+    (request,) = server.requests
+    assert request["_path"] == f"{closed}/chat/completions?api-version=1"
+    assert (request["_headers"]["openai-organization"], request["_headers"]["user-agent"]) == ("org-1", "mine")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    assert one("fine", base_url=closed, max_retries=0).error.type == "ConnectionError"
+
+
+def test_a_redirect_is_followed_and_the_key_stays_with_its_host(one, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-made-up-for-this-test")
+    with ModelServer() as other:
+        moves = [Raw(307, headers={"Location": url}) for url in ("/moved", f"{other.url}/chat/completions")]
+        assert one(*moves).status == "ok"
+    assert ["authorization" in request["_headers"] for request in server.requests + other.requests] == [
+        True,
+        True,
+        False,
+    ]
+
+
+def test_a_certificate_is_checked(run_eval, tmp_path, monkeypatch):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    secure = ModelServer()
+    secure.socket = context.wrap_socket(secure.socket, server_side=True)
+    settings = {"num_tasks": 1, "max_retries": 0, "base_url": secure.url.replace("http:", "https:")}
+    with secure:
+        assert "certificate verify failed" in run_eval("reverse-text", **settings)[1][0].error.message
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        assert run_eval("reverse-text", **settings)[1][0].status == "ok"
 
 
 def test_a_prompt_that_is_refused_now_and_then_stops_nothing(run_eval, server):
