@@ -3,7 +3,9 @@
 import asyncio
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Sequence, Sized
+from contextlib import aclosing
 from functools import partial
+from itertools import islice
 from typing import Any, Self, cast
 
 from ...layout.errors import InputError
@@ -20,8 +22,6 @@ from .scoring import Rubric
 from .taskset import Taskset
 from .user_code import UserCode, as_input_error, failure_of
 
-_END = object()
-
 
 class NativeEngine(Engine):
     roles: dict[str, Role]
@@ -36,6 +36,8 @@ class NativeEngine(Engine):
         self._user_code = UserCode()
         self._reader = UserCode()  # one thread, as a generator over a database cursor needs
         self._slots = asyncio.Semaphore(config.max_concurrent)
+        self._most_ahead = min(config.max_concurrent, 64)
+        self._most_tasks = None if config.shuffle else config.num_tasks
         self._listed: Iterable[Any] | None = None
         responds = getattr(taskset.respond, "__func__", None) is not Taskset.respond
         self._respond = partial(self._user_code.call, taskset.respond) if responds else None
@@ -78,9 +80,10 @@ class NativeEngine(Engine):
                 for given in cast(Iterable[Any], source):
                     yield _as_task(given)
             else:  # a generator may block, and calls that are under way would then time out
-                rest = iter(cast(Iterable[Any], source))
-                while (given := await self._reader.call(next, rest, _END)) is not _END:
-                    yield _as_task(given)
+                wanted = map(_as_task, islice(cast(Iterable[Any], source), self._most_tasks))
+                async with aclosing(self._reader.read(wanted, self._most_ahead)) as tasks:
+                    async for task in tasks:
+                        yield task
         except Exception as error:
             raise as_input_error(error, f"read the tasks of {self.env.id}") from error
 

@@ -5,10 +5,12 @@ import inspect
 import queue
 import threading
 import traceback
-from collections.abc import Callable
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Iterator
 from concurrent.futures import Future
 from contextvars import copy_context
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +44,39 @@ class UserCode:
                 raise
             # `sys.exit()`, or a cancellation of the taskset's own making, would end the rollout without a trace.
             raise RuntimeError(f"The taskset raised {error!r}").with_traceback(error.__traceback__) from error
+
+    async def read(self, items: Iterator[Any], most_ahead: int) -> AsyncGenerator[Any]:
+        """Each item as soon as it is there. They are taken several at a time, as changing threads is slow."""
+        loop, ready, has_news = asyncio.get_running_loop(), deque[Any](), asyncio.Event()
+        is_wanted = True
+
+        def take(count: int) -> bool:
+            for item in islice(items, count):
+                if not is_wanted:
+                    break
+                ready.append(item)
+                count -= 1
+                if len(ready) == 1:
+                    loop.call_soon_threadsafe(has_news.set)
+            return count == 0
+
+        count, has_more = 1, True
+        while has_more:
+            taking = asyncio.create_task(self.call(take, count))
+            taking.add_done_callback(lambda _: has_news.set())
+            try:
+                while ready or not taking.done():
+                    if ready:
+                        yield ready.popleft()
+                    else:
+                        has_news.clear()
+                        await has_news.wait()
+            except BaseException:
+                is_wanted = False
+                if not taking.cancel() and not taking.cancelled():
+                    taking.exception()  # a fault beyond the last item that was wanted is none of the run's
+                raise
+            count, has_more = min(2 * count, most_ahead), taking.result()
 
     def _in_thread(self, job: Callable[[], Any]) -> asyncio.Future[Any]:
         done: Future[Any] = Future()

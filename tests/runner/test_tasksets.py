@@ -225,6 +225,21 @@ def test_a_generator_that_blocks_holds_up_no_call_and_keeps_its_thread(run_eval,
     assert (run_eval(Slow(size=30))[0].mean_reward, len(threads)) == (1.0, 1)
 
 
+def test_a_generator_is_never_read_past_the_last_task_that_is_wanted_and_may_reuse_its_objects(run_eval):
+    read = []
+
+    class Counted(Echo):
+        def tasks(self):
+            task = {}
+            for number in range(12):
+                read.append(number)
+                task.update(id=str(number), prompt=f"say {number}", answer=f"say {number}")
+                yield task
+
+    run, episodes = run_eval(Counted, num_tasks=10)
+    assert (read, sorted(int(episode.task.id) for episode in episodes), run.mean_reward) == ([*range(10)],) * 2 + (1,)
+
+
 class Judged(Echo):
     agents = ("solver", "judge")
 
