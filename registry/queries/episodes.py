@@ -22,6 +22,7 @@ _PAGE_CHARACTERS = 8 * 2**20
 _TELLING_START = 8  # so many characters are not the start of one id and the end of another by chance
 
 _episode, _message = episode_rows.c, message_rows.c
+_RUN = sa.select(run_rows.c.body, *(run_rows.c[name] for name in TOTALS)).where(run_rows.c.id == sa.bindparam("id"))
 _BODIES = sa.select(_episode.run, _episode.episode, body_rows.c.body).join_from(episode_rows, body_rows)
 _BY_ID = _BODIES.where(_episode.id == sa.bindparam("id"))
 _BY_TRACE_ID = _BODIES.add_columns(trace_rows.c.trace).join(trace_rows).where(trace_rows.c.id == sa.bindparam("id"))
@@ -34,8 +35,7 @@ _TEXTS_OF_MANY = _TEXTS.where(_message.episode.in_(sa.bindparam("episodes", expa
 
 def load_run(connection: sa.Connection, run_id: str, *, as_stored: bool = False) -> Run:
     """`as_stored` leaves a crashed run's status as its owner last wrote it."""
-    query = sa.select(run_rows.c.body, *(run_rows.c[name] for name in TOTALS)).where(run_rows.c.id == run_id)
-    if (row := connection.execute(query).first()) is None:
+    if (row := connection.execute(_RUN, {"id": run_id}).first()) is None:
         raise NotFoundError(f"The registry has no run {run_id!r}.")
     run = Run.from_dict(codec.loads(row.body) | dict(zip(TOTALS, row[1:], strict=True)))
     if run.status == "running" and not as_stored and crashed_runs(connection, run_id):

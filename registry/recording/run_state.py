@@ -78,8 +78,9 @@ def _insert_tags(database: Database, connection: sa.Connection, key: int, run: R
 def insert_run(database: Database, connection: sa.Connection, run: Run, owner: str | None) -> None:
     tally = Tally()
     fresh = {"last_episode": 0, "log_bytes": 0, "log_stale": False, "epoch": 1, "tally": tally.text()}
-    values = _record_columns(run) | tally.totals() | fresh | {"owner": owner, "heartbeat_at": database.now}
-    key = connection.execute(run_rows.insert().values(values).returning(_run.run)).scalar_one()
+    values = _record_columns(run) | tally.totals() | fresh | {"owner": owner}
+    insert = run_rows.insert().values(heartbeat_at=database.now).returning(_run.run)
+    key = connection.execute(insert, values).scalar_one()
     models = [(key, position, text_column(model)) for position, model in enumerate(run.models)]
     database.insert(connection, model_rows, models)
     _insert_tags(database, connection, key, run)
@@ -87,7 +88,7 @@ def insert_run(database: Database, connection: sa.Connection, run: Run, owner: s
 
 def update_run(database: Database, connection: sa.Connection, key: int, run: Run, **columns: Any) -> None:
     """Store a changed record. The caller holds the run's state."""
-    connection.execute(run_rows.update().where(_run.run == key).values(_record_columns(run) | columns))
+    connection.execute(_SAVE.values(columns) if columns else _SAVE, {"key": key, **_record_columns(run)})
     connection.execute(tag_rows.delete().where(tag_rows.c.run == key))
     _insert_tags(database, connection, key, run)
 
