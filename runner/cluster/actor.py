@@ -24,6 +24,9 @@ class Actor:
         """After a restart this is the first call, so it too has the job."""
         return await self.open(job) or await self._worker.run(task, rollouts)
 
+    async def ping(self) -> None:
+        """Runs none of the taskset, so it may be retried without end."""
+
     async def close(self) -> None:
         if self._worker:
             await self._worker.aclose()

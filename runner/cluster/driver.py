@@ -20,7 +20,7 @@ from ..verifiers.worker.start import supervise
 from . import actor, packing
 from .job import Job
 
-RETRIES = 2
+_RETRIES = 1
 # Some CPU, so that a head without any gets no work. Little, so that the nodes that are left have room for a restart.
 _CPUS_OF_AN_ACTOR = 0.1
 _SECONDS_TO_REACH = 10
@@ -66,13 +66,16 @@ class Driver:
                 **own if self._owns_ray else {},
             )
         except ConnectionError as error:
-            hint = " runreg has to run on one of the cluster's nodes." * ("token" not in str(error).lower())
+            hint = " Run this on a node of the cluster, or give a ray:// address." * ("token" not in str(error).lower())
             raise Refusal(f"{str(error).rstrip('.')}.{hint}") from error
         self._ray = ray
+        self._deaths = (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError)
         ray.cloudpickle.register_pickle_by_value(actor)
         self._actor_class = ray.remote(
             num_cpus=_CPUS_OF_AN_ACTOR,
             scheduling_strategy="SPREAD",
+            max_restarts=-1,
+            max_task_retries=_RETRIES,
             max_concurrency=self._job.config["max_concurrent"] + 1,  # the one is for `close`
         )(actor.Actor)
         return ray.__version__
@@ -80,9 +83,8 @@ class Driver:
     async def _start(self) -> None:
         if not (free := math.ceil(self._ray.available_resources().get("CPU", 0))):
             await self.link.ask("warn", message="The Ray cluster has no free CPU. Waiting for one, up to --timeout.")
-        restarting = self._actor_class.options(max_restarts=-1, max_task_retries=RETRIES)
         count = max(1, min(free, self._job.config["max_concurrent"]))
-        self._actors = [restarting.remote(self._job.release) for _ in range(count)]
+        self._actors = [self._actor_class.remote(self._job.release) for _ in range(count)]
         self._loads = [0] * count
         self._places_alone = asyncio.Semaphore(count)
         try:
@@ -113,23 +115,31 @@ class Driver:
             running.cancel()
 
     async def _on_an_actor(self, *arguments: Any) -> Json | None:
-        deaths = (self._ray.exceptions.RayActorError, self._ray.exceptions.OutOfMemoryError)
         place = self._loads.index(min(self._loads))
         self._loads[place] += 1
         try:
-            with suppress(*deaths):
+            with suppress(*self._deaths):
                 return _accepted(await self._actors[place].run.remote(*arguments))
+            # Ray uses up a call's retries during the many seconds that it takes to notice a lost node.
+            if answer := await self._once_it_is_up(self._actors[place], arguments):
+                return answer
         finally:
             self._loads[place] -= 1
-        # Ray has spent its retries on all that the actor held. Only running each alone shows which was the cause.
+        # All that the actor held has failed with it. Only running each alone shows which was the cause.
         async with self._places_alone:
             self._lone_actors.append(alone := self._actor_class.remote(self._job.release))
-            answer = None
-            with suppress(*deaths):
-                answer = _accepted(await alone.run.remote(*arguments))
-                await alone.close.remote()
-            self._lone_actors.remove(alone)  # Ray ends an actor that nobody holds
+            if answer := await self._once_it_is_up(alone, arguments):
+                with suppress(*self._deaths):
+                    await alone.close.remote()
+            self._lone_actors.remove(alone)
+            self._ray.kill(alone)
             return answer
+
+    async def _once_it_is_up(self, handle: Any, arguments: tuple[Any, ...]) -> Json | None:
+        with suppress(*self._deaths):
+            await handle.ping.options(max_task_retries=-1).remote()
+            return _accepted(await handle.run.options(max_task_retries=0).remote(*arguments))
+        return None
 
     async def aclose(self) -> None:
         await self.link.close(ConnectionError("The run has ended."))
@@ -156,7 +166,7 @@ def _require_listener(address: str) -> None:
     except ValueError:
         host = port = None
     if not host or not port or address.startswith("http"):
-        raise Refusal("The address must be `auto`, `local`, or the head's HOST:PORT as `ray start` printed it.")
+        raise Refusal("The address must be the head's HOST:PORT, ray://HOST:PORT, `auto` or `local`.")
     try:
         socket.create_connection((host, port), _SECONDS_TO_REACH).close()
     except OSError as error:

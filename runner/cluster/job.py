@@ -18,7 +18,7 @@ from ..native.engine import NativeEngine
 from ..native.loading import Given, source_file
 from ..verifiers.worker.finding import module_name
 
-# The openai SDK reads these itself, also in a client that a reward has made.
+# An openai client that a reward has made reads these too.
 _OF_THE_SDK = ("OPENAI_BASE_URL", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
 
 

@@ -80,6 +80,7 @@ class Worker:
             engine = self._engine = await self._open_engine()
         except Exception as error:
             reason = str(as_input_error(error, "load the taskset")).replace(" Nothing was run.", "")
+            reason += " (--install does not reach Ray's workers.)" * ("--install" in reason)
             return self._secrets.clean_message(reason.replace(self._files, ""))
         expected = self._job.traits
         if changed := differences(expected, traits(engine, with_version="version" in expected)):

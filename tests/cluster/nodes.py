@@ -13,7 +13,7 @@ QUICK_TO_NOTICE = {
     "health_check_initial_delay_ms": 0,
     "health_check_period_ms": 300,
     "health_check_failure_threshold": 3,
-    "gcs_rpc_server_reconnect_timeout_s": 5,
+    "gcs_rpc_server_reconnect_timeout_s": 15,
 }
 
 
@@ -24,7 +24,8 @@ def serve(socket_fd):
     tests = socket.socket(fileno=socket_fd)
     cluster = Cluster(shutdown_at_exit=False)  # leaves its token in HOME
     quiet = {"node_ip_address": "127.0.0.1", "include_dashboard": False, "no_monitor": True}
-    head = cluster.add_node(num_cpus=0, _system_config=QUICK_TO_NOTICE, **quiet)
+    settings = {} if os.environ.get("SLOW_TO_NOTICE") else QUICK_TO_NOTICE
+    head = cluster.add_node(num_cpus=0, _system_config=settings, **quiet)
     nodes = [cluster.add_node(num_cpus=1, wait=False, **quiet) for _ in range(2)]
     cluster.wait_for_nodes()
     facts = {

@@ -90,18 +90,26 @@ def outcome(episode):
 
 
 def processes_with(mark):
-    found = []
+    """Each process that has this in its title or its variables, with its parent."""
+    found = {}
     for process in Path("/proc").glob("[0-9]*"):
         try:
             if mark.encode() in (process / "environ").read_bytes() + (process / "cmdline").read_bytes():
-                found.append((process / "cmdline").read_text())
+                found[int(process.name)] = int((process / "stat").read_text().rpartition(")")[2].split()[1])
         except OSError:
             continue
     return found
 
 
+def kill_node(raylet):
+    """With its actor, which would otherwise finish its calls first."""
+    (actor,) = (pid for pid, parent in processes_with("ray::Actor").items() if parent == raylet)
+    for pid in (raylet, actor):
+        os.kill(pid, signal.SIGKILL)
+
+
 def test_a_run_that_loses_a_node_ends_as_a_local_one_does(cluster, new_place, tmp_path):
-    words = ["raises", "endless", *("w" * length for length in range(1, 15))]
+    words = [*("w" * length for length in range(1, 15)), "raises", "endless"]
     (tmp_path / "evals/helpers").mkdir(parents=True)
     (tmp_path / "evals/words.py").write_text(TASKSET)
     (tmp_path / "evals/helpers/marks.py").write_text("mark = len")
@@ -109,22 +117,26 @@ def test_a_run_that_loses_a_node_ends_as_a_local_one_does(cluster, new_place, tm
     (tmp_path / "words.txt").write_text(" ".join(words))
     server, place, local = cluster.server, new_place(), new_place()
     keys = {"OPENAI_API_KEY": KEY, "FOR_THE_JUDGE": JUDGE_KEY, "TEAM": HEADER_KEY}
-    alive, killing = list(cluster.raylets), threading.Lock()
+    most_in_flight = []
+
+    def kill_a_node():
+        most_in_flight.append(server.most_in_flight)
+        kill_node(cluster.raylets[0])
+
+    both_are_busy = threading.Barrier(6, kill_a_node, timeout=60)
 
     def answer(request):
-        with killing:
-            if len(server.requests) >= 40 and len(alive) == 2:
-                os.kill(alive.pop(), signal.SIGKILL)
-                time.sleep(1.5)  # its actor ends within a second, with these calls under way
-        time.sleep(0.02)
-        return "fine" if last_text(request) == "judge" else last_text(request)[1]["text"]
+        word = "fine" if last_text(request) == "judge" else last_text(request)[1]["text"]
+        if len(word) > 5 and not most_in_flight:
+            both_are_busy.wait()
+        return word
 
-    server.answer = answer
+    server.answer, server.requests = answer, []
     flags = ["--args.words", "words.txt", "--headers.X-Key", "${env:TEAM}", "-r", 3, "-c", 6]
     done = cluster.runs(
         place, "eval", "evals/words.py", *flags, "-m", "m", "--ray-address", cluster.address, "--json", env=keys
     )
-    requests, most_in_flight = list(server.requests), server.most_in_flight
+    requests = list(server.requests)
     config = place.root / done.json[0]["dir"] / "config.toml"
     assert 'executor = "ray"' in config.read_text()
     cluster.runs(local, "eval", "@", config, "--executor", "local", env=keys)
@@ -137,8 +149,8 @@ def test_a_run_that_loses_a_node_ends_as_a_local_one_does(cluster, new_place, tm
     assert len(good) == 42
     assert all(item.reward == len(item.task.id) + 0.5 + item.rollout and item.artifacts for item in good)
     assert {item.traces[0].metrics["node"] for item in good} == set(cluster.raylets)
-    assert len(requests) > 96, "nothing ran twice"
-    assert 3 < most_in_flight <= 6
+    assert len(requests) == 48 * 2 + 3  # the group that the node held ran twice
+    assert most_in_flight == [6]
     sent = {(request["_headers"]["authorization"], request["_headers"].get("x-key")) for request in requests}
     assert sent == {(f"Bearer {KEY}", HEADER_KEY), (f"Bearer {JUDGE_KEY}", None)}
     written = [path.read_bytes() for top in (place.root, cluster.home) for path in top.rglob("*") if path.is_file()]
@@ -164,7 +176,7 @@ def test_ctrl_c_and_a_refused_key_stop_a_run_that_any_executor_resumes(cluster, 
     assert "runs resume" in finish(running, 130).err
     released.set()
     assert place.execute("select status, episodes from runs") == [("interrupted", 10)]
-    assert processes_with(f"MARK={tmp_path}") == []
+    assert processes_with(f"MARK={tmp_path}") == {}
 
     server.answer = lambda request: Raw(401, {"error": {"message": "Who?"}})
     refused = cluster.runs(place, "resume", "latest", "--ray-address", cluster.address, code=1)
@@ -309,6 +321,23 @@ def test_a_task_that_kills_its_worker_fails_alone_and_many_of_them_stop_the_run(
     done = cluster.runs(every := new_place(), *arguments, "--args.every", 1, "-c", 1, code=1)
     assert "3 tasks in a row" in done.err
     assert every.execute("select status, episodes, errors from runs") == [("failed", 3, 3)]
+
+
+@pytest.mark.soak
+def test_a_node_that_ray_is_slow_to_miss_fails_no_task(sqlite_place, tmp_path):
+    (tmp_path / "echo.csv").write_text("question,answer\n" + "".join(f"{n},{n}\n" for n in range(200)))
+    with two_nodes(SLOW_TO_NOTICE="1") as cluster:
+
+        def answer(request):
+            if last_text(request) == "20" and len(cluster.raylets) == 2:
+                kill_node(cluster.raylets.pop())
+            time.sleep(0.5)
+            return last_text(request)
+
+        cluster.server.answer = answer
+        cluster.runs(sqlite_place, "eval", "echo.csv", "-m", "m", "-c", 8, "--ray-address", cluster.address)
+        assert len(cluster.server.requests) > 200
+    assert [episode.reward for episode in episodes_of(sqlite_place)] == [1] * 200
 
 
 @pytest.mark.soak

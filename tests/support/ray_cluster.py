@@ -73,7 +73,9 @@ def two_nodes(**variables):
         ours, theirs = socket.socketpair()
         with theirs:
             command = [*only_loopback(), sys.executable, PROJECT / "tests/cluster/nodes.py", str(theirs.fileno())]
-            process = subprocess.Popen(command, env=own | QUIET | variables, cwd=home, pass_fds=[theirs.fileno()])
+            process = subprocess.Popen(
+                command, env=own | QUIET | variables, cwd=home, pass_fds=[theirs.fileno()], start_new_session=True
+            )
         stack.callback(process.wait, 60)
         stack.enter_context(ours).settimeout(120)
         facts, (listener,), *_ = socket.recv_fds(ours, 4096, 1)
