@@ -38,6 +38,9 @@ _SESSION = f"""
     set default_transaction_isolation = 'read committed';
     select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off'
 """
+# For our own statements, which all have an index. The planner's statistics lag behind a run that is being recorded,
+# and it would read a table that it believes to be tiny from end to end, for every commit.
+_BY_INDEX = "set enable_seqscan = off; set jit = off"
 _DROP_PRIVILEGES = """
     select set_config('role', rolname, true) from pg_roles
     where rolname = 'pg_read_all_data' and current_setting('is_superuser') = 'on'
@@ -56,7 +59,7 @@ class Postgres(Database):
         self.label = url.label
         self._logins: list[dict[str, Any]] = [options | login for login in url.logins()]
         self._reached = False
-        engine = sa.create_engine("postgresql+psycopg://", creator=self._open, pool_pre_ping=True, max_overflow=-1)
+        engine = sa.create_engine("postgresql+psycopg://", creator=self._open_own, pool_pre_ping=True, max_overflow=-1)
         super().__init__(engine)
 
     def _log_in(self) -> psycopg.Connection[Any]:
@@ -76,6 +79,12 @@ class Postgres(Database):
         connection.execute(_SESSION)
         connection.commit()
         self._reached = True
+        return connection
+
+    def _open_own(self) -> psycopg.Connection[Any]:
+        connection = self._open()
+        connection.execute(_BY_INDEX)
+        connection.commit()
         return connection
 
     def table_names(self) -> set[str]:

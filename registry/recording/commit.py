@@ -7,8 +7,9 @@ import sqlalchemy as sa
 
 from ...layout.values import same
 from ..db.database import Database
+from ..db.lookups import Lookup
 from ..db.tables import body_rows, episode_rows, score_rows
-from ..db.types import real_column
+from ..db.types import BIG, INT, real_column
 from ..errors import ConflictError, StorageError
 from ..queries.episodes import find_episode
 from ..records import Episode
@@ -17,17 +18,30 @@ from .run_state import RunState
 from .scoring import with_scores
 
 _episode = episode_rows.c
-_CURRENT = (
-    _episode.run == sa.bindparam("run"),
-    _episode.slot.in_(sa.bindparam("slots", expanding=True)),
-    _episode.superseded_by.is_(None),
-)
-_KNOWN_IDS = sa.select(_episode.id).where(_episode.id.in_(sa.bindparam("ids", expanding=True)))
-_LAST_ROLLOUTS = sa.select(_episode.slot, sa.func.max(_episode.rollout)).where(*_CURRENT).group_by(_episode.slot)
-_HOLDERS = sa.select(_episode.slot, _episode.rollout, _episode.id).where(
-    *_CURRENT, _episode.rollout.in_(sa.bindparam("rollouts", expanding=True))
-)
-_MOST_PARAMETERS = 5000
+_ROLLOUT_DIGITS = 10
+
+
+def _current(slot: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
+    # Hidden from the planner, which takes a run that its statistics have not seen to have one episode.
+    run = sa.select(sa.cast(sa.bindparam("run"), INT)).scalar_subquery()
+    return sa.and_(_episode.run == run, _episode.slot == sa.cast(slot, BIG), _episode.superseded_by.is_(None))
+
+
+def _place_key(slot: int, rollout: int) -> str:
+    return f"{rollout:0{_ROLLOUT_DIGITS}}{slot}"
+
+
+def _holder(place_key: sa.ColumnElement[Any]) -> "sa.Select[Any]":
+    """Asks for an order that only `one_current_episode` has, or Postgres might take the run's other index."""
+    slot = sa.func.substr(place_key, _ROLLOUT_DIGITS + 1)
+    rollout = sa.cast(sa.func.substr(place_key, 1, _ROLLOUT_DIGITS), INT)
+    exact = sa.select(sa.case((_episode.rollout == rollout, _episode.id)))
+    return exact.where(_current(slot), _episode.rollout >= rollout).order_by(_episode.rollout).limit(1)
+
+
+_KNOWN_IDS = Lookup(lambda key: sa.select(_episode.run).where(_episode.id == key))
+_LAST_ROLLOUTS = Lookup(lambda key: sa.select(sa.func.max(_episode.rollout)).where(_current(key)))
+_HOLDERS = Lookup(_holder)
 
 
 class RunClosedError(StorageError):
@@ -69,9 +83,7 @@ def _parts(batch: list[Prepared]) -> Iterator[list[Prepared]]:
     numbered: set[tuple[int, int | None]] = set()
     for item in batch:
         rollout = item.rollout
-        if len(part) == _MOST_PARAMETERS or (
-            rollout is not None and {(item.slot, rollout), (item.slot, None)} & numbered
-        ):
+        if rollout is not None and {(item.slot, rollout), (item.slot, None)} & numbered:
             yield part
             part, numbered = [], set()
         part.append(item)
@@ -81,7 +93,7 @@ def _parts(batch: list[Prepared]) -> Iterator[list[Prepared]]:
 
 
 def _already_stored(connection: sa.Connection, batch: list[Prepared]) -> dict[str, Episode]:
-    known = connection.scalars(_KNOWN_IDS, {"ids": [item.id for item in batch]}).all()
+    known = _KNOWN_IDS.find(connection, [item.id for item in batch])
     stored = {episode_id: find_episode(connection, episode_id) for episode_id in known}
     for item in batch:
         if (earlier := stored.get(item.id)) and not _is_repeat(item.episode, earlier):
@@ -128,20 +140,18 @@ def _insert(database: Database, connection: sa.Connection, state: RunState, batc
 
 def _place(connection: sa.Connection, run: int, batch: list[Prepared]) -> list[Placement]:
     """Number the rollouts that have no number, and find the earlier attempts at those that have one."""
-    among = {"run": run, "slots": list({item.slot for item in batch})}
-    last: dict[int, int] = {row[0]: row[1] for row in connection.execute(_LAST_ROLLOUTS, among)}
+    found = _LAST_ROLLOUTS.find(connection, map(str, {item.slot for item in batch}), run=run)
+    last: dict[int, int] = {int(slot): rollout for slot, rollout in found.items()}
     numbered = [(item.slot, item.rollout) for item in batch if item.rollout is not None]
-    holders: dict[tuple[int, int], str] = {}
-    if maybe_taken := {rollout for slot, rollout in numbered if rollout <= last.get(slot, -1)}:
-        found = connection.execute(_HOLDERS, among | {"rollouts": list(maybe_taken)})
-        holders = {(slot, rollout): episode_id for slot, rollout, episode_id in found}
+    maybe_taken = (_place_key(slot, rollout) for slot, rollout in numbered if rollout <= last.get(slot, -1))
+    holders = _HOLDERS.find(connection, maybe_taken, run=run)
     for slot, rollout in numbered:
         last[slot] = max(last.get(slot, -1), rollout)
     placements: list[Placement] = []
     for item in batch:
         if (rollout := item.rollout) is None:
             rollout = last[item.slot] = last.get(item.slot, -1) + 1
-        placements.append(Placement(rollout, holders.get((item.slot, rollout))))
+        placements.append(Placement(rollout, holders.get(_place_key(item.slot, rollout)) if holders else None))
     return placements
 
 
