@@ -4,8 +4,7 @@ import asyncio
 import logging
 from collections.abc import Mapping
 from contextlib import aclosing, nullcontext, suppress
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -15,6 +14,7 @@ from ..registry.db.tables import call_rows, episode_rows, run_rows
 from ..registry.db.types import text_column
 from ..registry.records import Run
 from ..registry.registry import Registry
+from ..registry.scratch import Scratch
 from ..registry.secrets import Secrets
 from .cluster.engine import on_executor
 from .config import EvalConfig, configs_from, merged, read_config_file
@@ -50,34 +50,31 @@ def resume(
         return run_to_end(resume_run(own, run, settings))
 
 
-@dataclass
-class _Recorded:
+class _Recorded(NamedTuple):
     """What a run has for one task. `ok` has a bit for each rollout that needs no retry."""
 
     task_hash: str | None
     ok: int = 0
+    is_planned: bool = False
 
 
-@dataclass
-class _Ledger:
-    """Read from keys and statuses alone."""
+_Ledger = Scratch[_Recorded]
 
-    tasks: dict[str, _Recorded] = field(default_factory=dict[str, _Recorded])
 
-    def to_do(self, task_id: str, rollouts: int, *, whole_groups: bool) -> list[int]:
-        recorded = self.tasks.get(text_column(task_id))
-        missing = [number for number in range(rollouts) if not (recorded and recorded.ok >> number & 1)]
-        return list(range(rollouts)) if whole_groups and missing else missing
+def _to_do(recorded: _Recorded | None, engine: Engine, rollouts: int) -> list[int]:
+    missing = [number for number in range(rollouts) if not (recorded and recorded.ok >> number & 1)]
+    return list(range(rollouts)) if engine.scores_groups and missing else missing
 
 
 def _read_ledger(registry: Registry, run: Run, rollouts: int) -> _Ledger:
+    """From keys and statuses alone."""
     ledger, episode = _Ledger(), episode_rows.c
     query = sa.select(episode.task_id, episode.task_hash, episode.rollout, episode.status).join(run_rows)
     with registry.store.read() as connection:
         current = query.where(run_rows.c.id == run.id, episode.superseded_by.is_(None), episode.rollout < rollouts)
         for task_id, task_hash, rollout, status in connection.execute(current.execution_options(yield_per=5000)):
-            recorded = ledger.tasks.setdefault(task_id, _Recorded(task_hash))
-            recorded.ok |= (status == "ok") << rollout
+            recorded = ledger.get(task_id) or _Recorded(task_hash)
+            ledger[task_id] = _Recorded(recorded.task_hash, recorded.ok | (status == "ok") << rollout)
     return ledger
 
 
@@ -115,13 +112,16 @@ def _config_to_resume(registry: Registry, run: Run, changes: Mapping[str, Any]) 
 async def _check_tasks(run: Run, engine: Engine, config: EvalConfig, ledger: _Ledger) -> tuple[int, int]:
     """Refuse tasks that differ from the run's. Returns how many episodes are planned, and how many are to do."""
     found, to_do = Survey(), 0
-    unseen, edited = set(ledger.tasks), list[str]()
+    edited: list[str] = []
     async for task in planned_tasks(engine, config):
         found.add(task)
-        to_do += len(ledger.to_do(task.id, config.num_rollouts, whole_groups=engine.scores_groups))
-        unseen.discard(name := text_column(task.id))
-        if task.hash and name in ledger.tasks and ledger.tasks[name].task_hash != task.hash:
-            edited.append(task.id)
+        recorded = ledger.get(name := text_column(task.id))
+        to_do += len(_to_do(recorded, engine, config.num_rollouts))
+        if recorded:
+            ledger[name] = recorded._replace(is_planned=True)
+            if task.hash and recorded.task_hash != task.hash:
+                edited.append(task.id)
+    unseen = [name for name, recorded in ledger.items() if not recorded.is_planned]
 
     def some(names: list[str]) -> str:
         more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
@@ -130,7 +130,7 @@ async def _check_tasks(run: Run, engine: Engine, config: EvalConfig, ledger: _Le
     planned = found.count * config.num_rollouts
     faults = [f"the prompt or answer of {some(edited)} has changed"] if edited else []
     if unseen:
-        faults.append(f"{some(sorted(unseen))} is no longer among them")
+        faults.append(f"{some(unseen)} is no longer among them")
     if run.planned_episodes not in (None, planned):
         faults.append(
             f"there are {found.count} now, and there were {(run.planned_episodes or 0) // config.num_rollouts}"
@@ -180,7 +180,7 @@ async def resume_run(
         async def work() -> Work:
             async with aclosing(planned_tasks(engine, config)) as tasks:
                 async for task in tasks:
-                    if rollouts := ledger.to_do(task.id, config.num_rollouts, whole_groups=engine.scores_groups):
+                    if rollouts := _to_do(ledger.get(text_column(task.id)), engine, config.num_rollouts):
                         yield task, rollouts
 
         # A run that was whole already keeps the time at which it finished.

@@ -30,6 +30,8 @@ def isolated(monkeypatch, tmp_path):
     for name in ("OPENAI_BASE_URL", "BRAINTRUST_API_URL", "BRAINTRUST_APP_URL"):
         monkeypatch.setenv(name, "http://127.0.0.1:9")
     monkeypatch.chdir(tmp_path)
+    # So that small samples take the path of large runs too.
+    monkeypatch.setattr("runreg.registry.scratch.MOST_IN_MEMORY", 3)
 
 
 @pytest.fixture(scope="session")

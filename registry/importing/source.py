@@ -78,7 +78,7 @@ class Search:
         for directory, below, files in os.walk(top, onerror=unreadable):
             if (path := Path(directory)) not in self.claimed:
                 yield path, set(files)
-            below[:] = [] if path in self.claimed else sorted(set(below) - {HIDDEN, ".git"})
+            below[:] = [] if path in self.claimed else sorted(name for name in below if name not in (HIDDEN, ".git"))
 
 
 def stored_run(registry: Registry, run_id: str) -> Run | None:

@@ -16,7 +16,7 @@ from ..errors import NotFoundError
 from ..importing.source import stored_run
 from ..queries.episodes import run_of_episode
 from ..registry import Registry
-from .tree import TOKEN, Entry
+from .tree import TOKEN, Entries, Entry
 
 _NO_TIME = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -51,9 +51,9 @@ def record_id(entry: Entry, kind: str = "episode") -> str:
     return f"{tick:014x}{hashlib.sha256(_key(entry, kind)).hexdigest()[:18]}"
 
 
-def run_id(registry: Registry, entries: list[Entry]) -> str:
+def run_id(registry: Registry, entries: Entries) -> str:
     """The id of the run whose folder holds `entries`: the folder's token, else a hash of its first trajectory."""
-    first, name = entries[0], folder_name(entries[0])
+    first, name = entries.first, folder_name(entries.first)
     if token := TOKEN.search(name):
         holder = stored_run(registry, token[0])
         if holder is None or as_dict(holder.source).get("folder") == name:

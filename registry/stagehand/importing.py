@@ -14,11 +14,12 @@ from ..recording.amend import change_run, score_episode
 from ..recording.live_run import LiveRun
 from ..records import Episode
 from ..registry import Registry
+from ..scratch import Scratch
 from . import identity, labels
 from .documents import report_fault
 from .episodes import read_episode
 from .screenshots import Screenshots
-from .tree import TRAJECTORY, Entry, scan
+from .tree import TRAJECTORY, Entries, Entry, scan
 from .verdicts import read_scores
 
 
@@ -38,30 +39,38 @@ def find(path: Path, search: Search) -> Iterator[Source]:
 @dataclass
 class _Folder:
     path: Path
-    entries: list[Entry]
-    wanted: list[Entry]
+    entries: Entries
+    wanted: Entries
 
     def import_into(self, registry: Registry, report: ImportReport) -> None:
         registry.store.upgrade()
         run_id = identity.run_id(registry, self.entries)
         fields = labels.run_fields(self.entries, report) | {"id": run_id}
-        new = {identity.record_id(entry): entry for entry in self.wanted}
+        is_stored = Scratch[bool]()
+
+        def new() -> Iterator[Entry]:
+            return (entry for entry in self.wanted if not is_stored.get(identity.record_id(entry)))
+
         late: dict[str, Episode] = {}
         if (before := stored_run(registry, run_id)) is None:
             fields |= self._place(registry, fields)
-            if twin := identity.run_that_starts_with(registry, self.entries[0]):
+            if twin := identity.run_that_starts_with(registry, self.entries.first):
                 report.notes.append(
                     f"{self.path} starts with the same trajectory as the run {twin}, but has another name, so it is "
                     f"the new run {run_id}. If the folder was renamed, its trajectories now count twice: "
                     f"`runs delete {twin}` removes the earlier run."
                 )
         else:
+            by_id = Scratch[Entry]()
+            for entry in self.wanted:
+                by_id[identity.record_id(entry)] = entry
             for stored in episode_fields(registry.store, run_id, superseded=None):
-                if (entry := new.pop(stored["id"], None)) and (scores := _late_scores(entry, stored, report)):
+                is_stored[stored["id"]] = True
+                if (entry := by_id.get(stored["id"])) and (scores := _late_scores(entry, stored, report)):
                     late[stored["id"]] = scores
             if labels.late_fields(before, fields):
                 change_run(registry.store, run_id, lambda run: labels.late_fields(run, fields))
-            if not new and not late and before.status == "completed":
+            if not late and before.status == "completed" and not any(new()):
                 report.runs.append(ImportedRun(run_id, str(self.path)))
                 return
         with importing(registry, report, self.path, fields) as opened:
@@ -70,13 +79,13 @@ class _Folder:
                 opened.result.amended += 1
             run = registry.get_run(run_id)
             try:
-                opened.run.record_many(_episodes(list(new.values()), opened.run, run.layout == "adopted", report))
+                opened.run.record_many(_episodes(new(), opened.run, run.layout == "adopted", report))
             except InputError as error:
                 report.problems.append(Problem(str(self.path), None, str(error)))
             opened.result.added = registry.get_run(run_id).episodes - run.episodes
 
     def _place(self, registry: Registry, fields: dict[str, Any]) -> dict[str, Any]:
-        root, first = registry.store.root, self.wanted[0]
+        root, first = registry.store.root, self.wanted.first
         if inside := path_from_root(root, first.directory):
             # A task's folder that was put straight into the root has no run folder above it.
             return {"layout": "adopted", "dir": path_from_root(root, first.folder) or inside.partition("/")[0]}
@@ -84,7 +93,7 @@ class _Folder:
         return {"dir": unused_run_directory(root, fields["experiment"], model, fields["id"])}
 
 
-def _episodes(entries: list[Entry], run: LiveRun, adopted: bool, report: ImportReport) -> Iterator[Episode]:
+def _episodes(entries: Iterator[Entry], run: LiveRun, adopted: bool, report: ImportReport) -> Iterator[Episode]:
     for entry in entries:
         adopted_at = path_from_root(run.root, entry.directory) if adopted else None
         screenshots = Screenshots(entry.directory, run.blobs, adopted_at)

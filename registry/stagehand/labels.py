@@ -9,7 +9,7 @@ from ..importing.source import ImportReport
 from ..records import BraintrustLink, Run
 from .documents import read_document, report_fault, text_of
 from .identity import fingerprint, folder_name
-from .tree import TOKEN, TRAJECTORY, Entry
+from .tree import TOKEN, TRAJECTORY, Entries, Entry
 
 _LINK_KEYS = {
     "experiment_id": "braintrustExperimentId",
@@ -23,18 +23,24 @@ _LINK_KEYS = {
 _UNNAMED = "default"
 
 
-def run_fields(entries: list[Entry], report: ImportReport) -> dict[str, Any]:
+def run_fields(entries: Entries, report: ImportReport) -> dict[str, Any]:
     """The fields of `Run` that the folder of `entries` gives, but for its id and its place."""
-    first = entries[0]
+    first = entries.first
     try:
         summary = read_document(first.folder, "experiment.json") or {}
     except (InputError, OSError) as error:
         report_fault(report, first.folder, error)
         summary = {}
 
+    given = {key: {text_of(summary.get(key)): None} for key in ("model", "experiment", "provider", "environment")}
+    each_has_a_model = True
+    for entry in entries:
+        each_has_a_model &= bool(entry.metadata.get("model"))
+        for key, labels in given.items():
+            labels[text_of(entry.metadata.get(key))] = None
+
     def named(key: str) -> list[str]:
-        labels = (text_of(document.get(key)) for document in (summary, *(entry.metadata for entry in entries)))
-        return list(dict.fromkeys(filter(None, labels)))
+        return list(filter(None, given[key]))
 
     def agreed(key: str) -> str | None:
         labels = named(key)
@@ -42,7 +48,7 @@ def run_fields(entries: list[Entry], report: ImportReport) -> dict[str, Any]:
 
     models = distinct_models(named("model"))
     # Unrelated runs may share a folder that has no token, and one's model must not be given to another.
-    if not (TOKEN.search(first.folder.name) or summary or all(entry.metadata.get("model") for entry in entries)):
+    if not (TOKEN.search(first.folder.name) or summary or each_has_a_model):
         models = []
     return {
         "experiment": agreed("experiment") or _UNNAMED,

@@ -6,16 +6,17 @@ import posixpath
 import re
 import time
 import unicodedata
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ...layout.values import as_dict
 from ..errors import InputError
 from ..importing.source import ImportReport, Search
+from ..scratch import Scratch
 from .documents import HalfWrittenError, read_document, report_fault
 
 TRAJECTORY = "trajectory.json"
@@ -29,7 +30,7 @@ _PATIENCE_SECONDS = 600
 
 @dataclass(frozen=True)
 class Entry:
-    """What is kept in memory of one trajectory."""
+    """What is kept of one trajectory between the scan and its import."""
 
     directory: Path
     folder: Path
@@ -43,25 +44,44 @@ class Entry:
     def path(self) -> str:
         return unicodedata.normalize("NFC", self.directory.relative_to(self.folder).as_posix())
 
-    def order(self) -> tuple[float, int, str]:
+    def order(self) -> str:
         """By time, and `run-2` before `run-10`."""
-        return self.started_at.timestamp() if self.started_at else float("inf"), len(self.path), self.path
+        path, time = self.path, self.started_at.isoformat("T", "microseconds") if self.started_at else "unknown"
+        return f"{time} {len(path):06} {path}"
 
 
-def scan(top: Path, search: Search, report: ImportReport) -> dict[Path, list[Entry]]:
-    """The whole trajectories at or under `top`, by run folder and in order. The others go into `report`."""
-    folders: defaultdict[Path, list[Entry]] = defaultdict(list)
+@dataclass(frozen=True)
+class Entries:
+    """One folder's, in order. There is at least one."""
+
+    _all: Scratch[Entry]
+    _folder: Path
+
+    def add(self, entry: Entry) -> None:
+        self._all[f"{self._folder}\0{entry.order()}"] = entry
+
+    def __iter__(self) -> Iterator[Entry]:
+        return (entry for _, entry in self._all.items(f"{self._folder}\0"))
+
+    @cached_property
+    def first(self) -> Entry:
+        return next(iter(self))
+
+
+def scan(top: Path, search: Search, report: ImportReport) -> dict[Path, Entries]:
+    """The whole trajectories at or under `top`, by run folder. The others go into `report`."""
+    found, folders = Scratch[Entry](), dict[Path, Entries]()
     for directory, files in search.walk(top):
         if TRAJECTORY in files:
             try:
                 # Ids come from the names of the folders, and not of links to them.
                 if entry := _entry(directory.resolve(), files):
-                    folders[entry.folder].append(entry)
+                    folders.setdefault(entry.folder, Entries(found, entry.folder)).add(entry)
             except (InputError, OSError) as error:
                 report_fault(report, directory, error)
         elif (begun := _begun_trajectory(directory, files)) and not (begun / TRAJECTORY).exists():
             report_fault(report, begun, HalfWrittenError(f"it has no {TRAJECTORY} yet"))
-    return {folder: sorted(entries, key=Entry.order) for folder, entries in folders.items()}
+    return folders
 
 
 def _begun_trajectory(directory: Path, files: set[str]) -> Path | None:

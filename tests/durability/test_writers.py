@@ -1,5 +1,6 @@
 """Several writers, and databases that stall, restart or lose their answers."""
 
+import asyncio
 import json
 import os
 import signal
@@ -16,6 +17,7 @@ import sqlalchemy as sa
 from runreg.layout import mounts
 from runreg.registry import ConflictError, Episode, InputError, StorageError, doctor
 from runreg.registry.recording import ownership
+from runreg.runner import evaluate_async
 
 from support import missing, postgres
 from support.crashes import processes, record_beside_others
@@ -115,6 +117,31 @@ def test_another_client_that_holds_sqlites_lock_for_ten_seconds_only_delays_a_wr
             other.execute("rollback")
         assert registry.episodes(run.id) == [writing.result()]
     assert "Waiting for" in caplog.text
+
+
+def test_a_stalled_database_holds_the_model_calls_back_and_not_the_event_loop(place, registry, server):
+    stall = "lock table runreg.episode_rows" if place.db else "begin immediate"
+    calls_while_stalled = []
+
+    async def main():
+        has_begun, is_stalled = threading.Event(), threading.Event()
+        server.answer = lambda request: has_begun.set() or (is_stalled.wait(20) and "fine")
+        settings = {"model": "m", "base_url": server.url, "max_concurrent": 4}
+        evaluating = asyncio.create_task(evaluate_async("reverse-text", registry=registry, **settings))
+        assert await asyncio.to_thread(has_begun.wait, 20)
+        with place.client() as other:
+            if place.db:
+                other.execute("begin")
+            other.execute(stall)
+            is_stalled.set()
+            for _ in range(50):  # only this loop ends the stall, so one that waited for the database would hang
+                await asyncio.sleep(0.02)
+            calls_while_stalled.append(len(server.requests))
+            other.execute("rollback")
+        return await evaluating
+
+    (run,) = asyncio.run(main())
+    assert (calls_while_stalled, run.status, run.episodes, len(server.requests)) == ([4], "completed", 40, 40)
 
 
 def test_a_postgres_restart_delays_writes_and_loses_none(tmp_path):

@@ -5,12 +5,15 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
+from hypothesis import given
+from hypothesis import strategies as st
 
 from runreg.registry import Episode, delete_runs
 from runreg.registry.db import tables
 from runreg.registry.queries import browse_runs
 from runreg.registry.queries.runs import RunFilter
 from runreg.registry.recording.run_state import insert_run
+from runreg.registry.scratch import Scratch
 
 from support.stores import scored
 
@@ -110,3 +113,15 @@ def test_a_batch_keeps_odd_text_and_deleting_its_run_leaves_no_row(registry):
             for key in connection.scalars(sa.select(table.c.run))
         }
     assert (len(left), registry.episodes(kept.id)) == (1, [saved])
+
+
+@given(
+    st.lists(st.tuples(st.lists(st.sampled_from("ab\0é\ud800\U0010ffff"), max_size=3).map("".join), st.integers())),
+    st.text("ab\0", max_size=1),
+)
+def test_scratch_notes_behave_like_a_dict_in_memory_and_on_disk(pairs, start):
+    notes, plain = Scratch(), {}
+    for key, value in pairs:
+        assert notes.get(key) == plain.get(key)
+        notes[key] = plain[key] = value
+    assert list(notes.items(start)) == sorted(item for item in plain.items() if item[0].startswith(start))
