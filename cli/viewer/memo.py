@@ -19,6 +19,9 @@ class Memo:
         self._used = 0
         self._lock = threading.Lock()
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._kept
+
     def get(self, key: Hashable, work: Callable[[], _T], size: Callable[[_T], int] = lambda _: 0) -> _T:
         """`size` counts the items of a result that grows with the run."""
         with self._lock:

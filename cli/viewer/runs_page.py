@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -20,6 +21,7 @@ from .visit import Visit
 PAGE_SIZE = 50
 _CHARTED_RUNS = 60
 _MOST_WITH_INTERVALS = 24
+_INTERVAL_DEPENDS_ON = ("id", "episodes", "scored", "mean_reward", "finished_at")
 
 Row = dict[str, Any]
 
@@ -38,9 +40,14 @@ def run_filter(visit: Visit) -> RunFilter:
     return RunFilter(experiment, model, env, status, tuple(visit.texts("tag")), visit.text("since"))
 
 
-def _interval(visit: Visit, run: Row) -> Interval | None:
-    totals = tuple(run[name] for name in ("id", "episodes", "scored", "mean_reward", "finished_at"))
-    return visit.memo.get(("interval", totals), lambda: intervals(visit.registry, [run["id"]])[run["id"]])
+def _intervals(visit: Visit, rows: Iterable[Row]) -> dict[str, Interval | None]:
+    keys = {run["id"]: ("interval", *(run[name] for name in _INTERVAL_DEPENDS_ON)) for run in rows}
+    fresh = intervals(visit.registry, [run_id for run_id, key in keys.items() if key not in visit.memo])
+
+    def work_out(run_id: str) -> Interval | None:
+        return (fresh if run_id in fresh else intervals(visit.registry, [run_id]))[run_id]
+
+    return {run_id: visit.memo.get(key, partial(work_out, run_id)) for run_id, key in keys.items()}
 
 
 def _axis(means: Iterable[float | None], spreads: Iterable[Interval | None]) -> Axis:
@@ -54,6 +61,7 @@ def _axis(means: Iterable[float | None], spreads: Iterable[Interval | None]) -> 
 def _history(visit: Visit, where: RunFilter) -> dict[str, Any] | None:
     rows = list_runs(visit.registry.store, where, limit=_CHARTED_RUNS)
     mixed = browse_runs.models_of_mixed(visit.registry, rows)
+    spreads = _intervals(visit, rows) if len(rows) <= _MOST_WITH_INTERVALS else {}
     series: defaultdict[str, list[Point]] = defaultdict(list)
     for run in reversed(rows):
         moment = datetime.fromisoformat(run["started_at"]).timestamp()
@@ -64,9 +72,8 @@ def _history(visit: Visit, where: RunFilter) -> dict[str, Any] | None:
                         Point(run, moment, part.mean, part.scored, part.interval)
                     )
         elif run["mean_reward"] is not None:
-            interval = _interval(visit, run) if len(rows) <= _MOST_WITH_INTERVALS else None
             name = run["model"] or ("several models" if run["id"] in mixed else "unknown model")
-            series[name].append(Point(run, moment, run["mean_reward"], run["scored"], interval))
+            series[name].append(Point(run, moment, run["mean_reward"], run["scored"], spreads.get(run["id"])))
     points = [point for line in series.values() for point in line]
     if not points or (len(rows) == 1 and not visit.text("experiment")):
         return None
@@ -86,7 +93,7 @@ def runs(visit: Visit) -> web.Response:
     shown, known = rows[:PAGE_SIZE], browse_runs.recent_names(registry)
     if not known["experiment"]:
         return render(visit, "empty.html", poll_seconds=2)
-    spreads = {run["id"]: _interval(visit, run) for run in shown}
+    spreads = _intervals(visit, shown)
     running = any(run["status"] == "running" for run in shown)
     return render(
         visit,

@@ -93,8 +93,10 @@ class Postgres(Database):
             return set(connection.exec_driver_sql(query).scalars())
 
     def _begin(self, connection: sa.Connection, *, write: bool) -> None:
-        if not write:
-            connection.exec_driver_sql("set transaction isolation level repeatable read, read only")
+        # The driver sends these along with its BEGIN, which saves a round trip.
+        driver = cast("psycopg.Connection[Any]", connection.connection.driver_connection)
+        driver.isolation_level = None if write else psycopg.IsolationLevel.REPEATABLE_READ
+        driver.read_only = None if write else True
 
     def insert(self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
         if not rows:
