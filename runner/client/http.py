@@ -22,6 +22,7 @@ from ...registry.recording.new_run import runreg_version
 from ..config import DEFAULT_KEY_VARIABLE, EvalConfig
 from .address import Address
 from .errors import ModelError, error_text
+from .sockets import most_connections
 from .streaming import StreamedCompletion, event_data
 
 _CONNECT_SECONDS = 15
@@ -41,6 +42,7 @@ class HttpTransport:
         self._is_secure = parts.scheme == "https"
         self._timeout = config.timeout
         self._stream = config.stream
+        self._most_connections = most_connections(config.max_concurrent)
         self._session: aiohttp.ClientSession | None = None
 
     async def send(self, request: dict[str, Any]) -> Any:
@@ -59,8 +61,7 @@ class HttpTransport:
     def _open(self) -> aiohttp.ClientSession:
         trusted = _system_certificates() if self._is_secure else True
         return aiohttp.ClientSession(
-            # The run's concurrency is the one limit on connections.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trusted),
+            connector=aiohttp.TCPConnector(limit=self._most_connections, keepalive_timeout=_IDLE_SECONDS, ssl=trusted),
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
         )

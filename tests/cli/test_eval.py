@@ -1,7 +1,11 @@
 """`runs eval`, as a real process."""
 
+import json
 import os
 import pty
+import subprocess
+import sys
+import time
 import tomllib
 
 import pytest
@@ -152,3 +156,14 @@ def test_bad_usage_exits_2_and_creates_nothing(sqlite_place, tmp_path, arguments
 def test_the_config_tells_v0_from_v1():
     v0, v1 = EvalConfig(id="org/gsm8k@1.0"), EvalConfig(taskset="evals/quiz.py:Hard")
     assert [(config.is_legacy, config.env_id) for config in (v0, v1)] == [(True, "org/gsm8k@1.0"), (False, "quiz")]
+
+
+@pytest.mark.parametrize(("limit", "is_capped"), [("-Sn 150", False), ("-n 200", True)])
+def test_many_calls_at_once_leave_recording_the_files_that_it_needs(sqlite_place, server, limit, is_capped):
+    server.answer = lambda request: time.sleep(0.1) or "fine"
+    arguments = ["eval", "reverse-text", "-r", "6", "-c", "240", "-m", "m", "-b", server.url, "--max-retries", "0"]
+    command = [sys.executable, "-m", "runreg.cli", *arguments, "--root", sqlite_place.root, "--json"]
+    done = subprocess.run(["sh", "-c", f'ulimit {limit}; exec "$@"', "sh", *command], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert [(run["episodes"], run["errors"]) for run in json.loads(done.stdout)] == [(240, 0)]
+    assert ("Raise `ulimit -n`" in done.stderr) == is_capped

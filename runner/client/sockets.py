@@ -1,0 +1,34 @@
+"""Keep connections from using up the open files that recording needs."""
+
+import logging
+import sys
+from contextlib import suppress
+
+_FOR_THE_REST = 128
+_ENDPOINTS = 2  # the run's model, and a judge
+
+log = logging.getLogger("runreg")
+
+
+def most_connections(concurrency: int) -> int:
+    """For one endpoint. Raises this process's limit on open files if it has to and may."""
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    allowed, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if allowed == resource.RLIM_INFINITY:
+        return 0
+    # Twice over, for rollouts that ask several agents at once.
+    wanted = _FOR_THE_REST + 2 * _ENDPOINTS * concurrency
+    if (raised := wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)) > allowed:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (raised, ceiling))
+            allowed = raised
+    most = max((allowed - _FOR_THE_REST) // _ENDPOINTS, 1)
+    if most < concurrency:
+        log.warning(
+            "This process may open %d files, so it makes %d calls at once and the others wait. Raise `ulimit -n`.",
+            *(allowed, most),
+        )
+    return most
