@@ -130,7 +130,7 @@ async def _check_tasks(run: Run, engine: Engine, config: EvalConfig, ledger: _Le
     planned = found.count * config.num_rollouts
     faults = [f"the prompt or answer of {some(edited)} has changed"] if edited else []
     if unseen:
-        faults.append(f"{some(unseen)} is no longer among them")
+        faults.append(f"{some(unseen)} {'is' if len(unseen) == 1 else 'are'} no longer among them")
     if run.planned_episodes not in (None, planned):
         faults.append(
             f"there are {found.count} now, and there were {(run.planned_episodes or 0) // config.num_rollouts}"

@@ -74,11 +74,11 @@ def copy_run(registry: Registry, report: ImportReport, original: Original) -> No
         held = registry.get_run(run.id).episodes
         ended = before if before and not opened.result.added and is_later(before, run) else run
         opened.status, opened.error, opened.finished_at = _ending(ended)
-    if held < run.episodes:
-        reason = (
-            f"The run has {run.episodes} episodes, and only {held} could be copied. Import it again when it is whole."
-        )
-        report.problems.append(Problem(source, None, reason))
+        if held < run.episodes:
+            reason = f"The run has {run.episodes} episodes, and only {held} could be copied."
+            report.problems.append(Problem(source, None, f"{reason} Import it again when it is whole."))
+            if opened.status == "completed":  # or its mean would pass for that of the whole run
+                opened.status, opened.error = "interrupted", reason
     if run.status == "running":
         report.notes.append(f"{source}: the run had not ended, so it may have more episodes. Import it again later.")
 

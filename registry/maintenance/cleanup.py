@@ -155,7 +155,7 @@ def _require_complete_database(store: Store, root: Root) -> None:
         if run is None and directory.exists():
             raise StorageError(
                 f"The database lacks the run in {directory}, whose attachments would be lost. Nothing was freed. "
-                "Run `runs doctor --rebuild` first, or move that directory away."
+                "If it was deleted from another host, remove that directory. Otherwise run `runs doctor --rebuild`."
             )
         mirror = run and Mirror(store, root, run)
         if mirror and mirror.directory and mirror.directory.traces_size() != size:

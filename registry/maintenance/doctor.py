@@ -92,7 +92,10 @@ def _check_runs(store: Store, root: Root, quarantine: Quarantine, checkup: Check
 def _unknown_runs(root: Root, directories: list[Path]) -> Iterator[Finding]:
     for path in directories:
         if path.exists():
-            detail = "The database lacks this run. `runs doctor --rebuild` reads it from its files."
+            detail = (
+                "The database lacks this run. If it was deleted from another host, remove this directory. "
+                "Otherwise `runs doctor --rebuild` reads it from its files."
+            )
             yield Finding("unknown_run", path.name[-32:], path.relative_to(root.path).as_posix(), detail)
 
 

@@ -146,7 +146,9 @@ class LiveRun:
         return [failure or [item.episode for item in group] for group, failure in zip(groups, failures, strict=True)]
 
     def stream(self) -> Stream:
-        return Stream(self._encode, self._writer, keeps_records=self.mirror.has_directories)
+        return Stream(
+            self._encode, self._writer, keeps_records=self.mirror.has_directories, is_saved=self.root is not None
+        )
 
     def commit(self, group: list[Prepared]) -> list[Episode]:
         (outcome,) = self.write([group])

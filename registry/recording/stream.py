@@ -1,5 +1,6 @@
 """Commit a long stream of episodes in batches."""
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -18,9 +19,14 @@ _STAMPING_SECONDS = 0.003
 
 
 class Stream:
-    """Leaving its `with` block commits the rest, so that what came before a failure is not lost."""
+    """Leaving its `with` block commits the rest. Whatever stops it, what it has recorded has no gap.
 
-    def __init__(self, encode: Callable[[Episode], Prepared], writer: Writer, *, keeps_records: bool) -> None:
+    An episode leaves one stage only once it is in the next, since Ctrl-C may come between any two steps.
+    """
+
+    def __init__(
+        self, encode: Callable[[Episode], Prepared], writer: Writer, *, keeps_records: bool, is_saved: bool
+    ) -> None:
         self.recorded = 0
         self.refused: dict[int, InputError] = {}
         """By the number that the caller gave the episode."""
@@ -31,54 +37,78 @@ class Stream:
         self._batch: dict[int, Prepared] = {}
         self._bytes = 0
         self._encode_at = 0.0
-        self._commit_at = time.monotonic() + BATCH_SECONDS
+        self._committed_at = time.monotonic()
+        self._failure: Exception | None = None
+        self._turn = threading.Lock()
+        self._has_ended = threading.Event()
+        if is_saved:
+            threading.Thread(target=self._commit_when_due, name="runreg stream", daemon=True).start()
 
     def add(self, number: int, stamped: Episode) -> None:
         self._stamped.append((number, stamped))
-        self._go_on()
+        if time.monotonic() > self._encode_at:
+            self._work(whole=False)
+            self._encode_at = time.monotonic() + _STAMPING_SECONDS
+        if self._failure:
+            raise self._failure
 
     def refuse(self, number: int, error: InputError) -> None:
         self.refused[number] = error.with_traceback(None)
-        self._go_on()
 
-    def _go_on(self) -> None:
-        if (now := time.monotonic()) > self._encode_at:
-            self._encode_stamped()
-            if now > self._commit_at:
-                self._commit()
-            self._encode_at = time.monotonic() + _STAMPING_SECONDS
+    def _commit_when_due(self) -> None:
+        """A source that has gone quiet must not keep what it gave from the disk."""
+        while not self._has_ended.wait(BATCH_SECONDS / 4):
+            if time.monotonic() > self._committed_at + BATCH_SECONDS:
+                self._work(whole=True)
+
+    def _work(self, *, whole: bool) -> None:
+        with self._turn:
+            if self._failure:
+                return
+            try:
+                self._encode_stamped()
+                if whole:
+                    self._commit()
+            except Exception as error:
+                self._failure = error
 
     def _encode_stamped(self) -> None:
         while self._stamped:
-            number, episode = self._stamped.popleft()
+            number, episode = self._stamped[0]
             try:
                 self._batch[number] = item = self._encode(episode)
+                self._bytes += len(item.json)
+                item.held = item.held if self._keeps_records else None
             except InputError as error:
-                self.refused[number] = error.with_traceback(None)
-                continue
-            if not self._keeps_records:
-                item.held = None
-            self._bytes += len(item.json)
+                self.refuse(number, error)
+            except Exception:
+                self._commit()
+                raise
+            self._stamped.popleft()
             if len(self._batch) >= BATCH_EPISODES or self._bytes >= BATCH_BYTES:
                 self._commit()
 
     def _commit(self) -> None:
-        batch, self._batch, self._bytes = self._batch, {}, 0
-        for number, failure in zip(batch, self._writer.write([[item] for item in batch.values()]), strict=True):
+        failures = self._writer.write([[item] for item in self._batch.values()])
+        numbers, self._batch, self._bytes, self._committed_at = self._batch, {}, 0, time.monotonic()
+        for number, failure in zip(numbers, failures, strict=True):
             if failure is None:
                 self.recorded += 1
             elif isinstance(failure, InputError):
                 self.refused[number] = failure
             else:
-                self._stamped.clear()  # or the run would have a gap
                 raise failure
-        self._commit_at = time.monotonic() + BATCH_SECONDS
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        try:
-            self._encode_stamped()
-        finally:
-            self._commit()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._has_ended.set()
+        self._work(whole=True)
+        if self._failure and self._failure is not error:
+            raise self._failure
+        if error and self.refused:
+            first = min(self.refused)
+            error.add_note(
+                f"Before that, {len(self.refused)} were refused, first number {first}: {self.refused[first]}"
+            )

@@ -15,6 +15,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import aiohttp
 import truststore
+from aiohttp.http_exceptions import HttpProcessingError
 
 from ...layout.values import as_dict
 from ...registry.db.types import text_column
@@ -27,6 +28,7 @@ from .streaming import StreamedCompletion, event_data
 
 _CONNECT_SECONDS = 15
 _IDLE_SECONDS = 4  # uvicorn, and so vLLM, closes an idle connection after 5
+_LONGEST_HEADER = 2**17
 _PATH = "/chat/completions"
 _ACCOUNT_HEADERS = {"OPENAI_ORG_ID": "openai-organization", "OPENAI_PROJECT_ID": "openai-project"}
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
@@ -42,15 +44,17 @@ class HttpTransport:
         self._is_secure = parts.scheme == "https"
         self._timeout = config.timeout
         self._stream = config.stream
-        self._most_connections = most_connections(config.max_concurrent)
+        self._connections = asyncio.Semaphore(most_connections(config.max_concurrent))
         self._session: aiohttp.ClientSession | None = None
 
     async def send(self, request: dict[str, Any]) -> Any:
         try:
-            async with asyncio.timeout(self._timeout):
+            async with self._connections, asyncio.timeout(self._timeout):  # a wait for our turn is no timeout
                 return await self._post(request)
         except ModelError:
             raise
+        except aiohttp.TooManyRedirects:
+            raise ModelError("The endpoint redirects without end.", kind="BadResponse") from None
         except (aiohttp.ClientError, OSError) as error:
             if type(error) is TimeoutError:
                 raise ModelError(f"No answer within {self._timeout:g} s (--timeout).", kind="Timeout") from None
@@ -61,9 +65,10 @@ class HttpTransport:
     def _open(self) -> aiohttp.ClientSession:
         trusted = _system_certificates() if self._is_secure else True
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=self._most_connections, keepalive_timeout=_IDLE_SECONDS, ssl=trusted),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS, ssl=trusted),
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
+            max_field_size=_LONGEST_HEADER,
         )
 
     async def _post(self, request: dict[str, Any]) -> Any:
@@ -77,8 +82,12 @@ class HttpTransport:
                 raise ModelError(said, response.status, retry_after=_retry_after(response.headers))
             if not self._stream:
                 return _parsed(await response.read())
+            pieces = response.content.iter_any()
+            start = await anext(pieces, b"")
+            if start.lstrip().startswith(b"{"):  # an error, or the reply of a server that does not stream
+                return _parsed(start + await response.read())
             completion = StreamedCompletion()
-            async for data in event_data(response.content.iter_any()):
+            async for data in event_data(start, pieces):
                 completion.add(as_dict(json.loads(data)))
             return completion.whole()
 
@@ -127,6 +136,8 @@ def _parsed(body: bytes) -> Any:
 def _root_cause(error: BaseException) -> str:
     while error.__cause__ and str(error.__cause__):
         error = error.__cause__
+    if isinstance(error, HttpProcessingError):  # its text has a status that no server sent
+        return " ".join(error.message.split())
     return str(error) or type(error).__name__
 
 

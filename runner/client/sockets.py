@@ -13,12 +13,12 @@ log = logging.getLogger("runreg")
 def most_connections(concurrency: int) -> int:
     """For one endpoint. Raises this process's limit on open files if it has to and may."""
     if sys.platform == "win32":
-        return 0
+        return sys.maxsize
     import resource
 
     allowed, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
     if allowed == resource.RLIM_INFINITY:
-        return 0
+        return sys.maxsize
     # Twice over, for rollouts that ask several agents at once.
     wanted = _FOR_THE_REST + 2 * _ENDPOINTS * concurrency
     if (raised := wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)) > allowed:

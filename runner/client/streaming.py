@@ -12,10 +12,10 @@ from .reply import raise_if_error
 _LINE_END = re.compile(rb"\r\n|\n|\r(?!\Z)")  # a last CR may be half of a CRLF
 
 
-async def event_data(pieces: AsyncIterable[bytes]) -> AsyncIterator[str]:
+async def event_data(start: bytes, pieces: AsyncIterable[bytes]) -> AsyncIterator[str]:
     """The data of each server-sent event, up to `[DONE]`."""
     data: list[bytes] = []
-    async for line in _lines(pieces):
+    async for line in _lines(start, pieces):
         if line.startswith(b"data:"):
             data.append(line[5:])
         elif not line and (text := b"\n".join(data).decode(errors="replace").strip()):
@@ -25,15 +25,14 @@ async def event_data(pieces: AsyncIterable[bytes]) -> AsyncIterator[str]:
             yield text
 
 
-async def _lines(pieces: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+async def _lines(rest: bytes, pieces: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
     """Of any length, which aiohttp's own are not. A blank one closes the last event."""
-    rest = b""
     async for piece in pieces:
         *lines, rest = _LINE_END.split(rest + piece)
         for line in lines:
             yield line.removeprefix(codecs.BOM_UTF8)
-    yield rest.removesuffix(b"\r")
-    yield b""
+    for line in _LINE_END.split(rest + b"\n\n"):
+        yield line.removeprefix(codecs.BOM_UTF8)
 
 
 class StreamedCompletion:

@@ -158,11 +158,21 @@ def test_the_config_tells_v0_from_v1():
     assert [(config.is_legacy, config.env_id) for config in (v0, v1)] == [(True, "org/gsm8k@1.0"), (False, "quiz")]
 
 
-@pytest.mark.parametrize(("limit", "is_capped"), [("-Sn 150", False), ("-n 200", True)])
+@pytest.mark.parametrize(("limit", "is_capped"), [("-Sn 150", False), ("-n 180", True)])
 def test_many_calls_at_once_leave_recording_the_files_that_it_needs(sqlite_place, server, limit, is_capped):
-    server.answer = lambda request: time.sleep(0.1) or "fine"
+    server.answer = lambda request: time.sleep(0.3) or "fine"
     arguments = ["eval", "reverse-text", "-r", "6", "-c", "240", "-m", "m", "-b", server.url, "--max-retries", "0"]
-    command = [sys.executable, "-m", "runreg.cli", *arguments, "--root", sqlite_place.root, "--json"]
+    command = [
+        sys.executable,
+        "-m",
+        "runreg.cli",
+        *arguments,
+        "--timeout",
+        "2.5",
+        "--root",
+        sqlite_place.root,
+        "--json",
+    ]
     done = subprocess.run(["sh", "-c", f'ulimit {limit}; exec "$@"', "sh", *command], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert [(run["episodes"], run["errors"]) for run in json.loads(done.stdout)] == [(240, 0)]

@@ -4,8 +4,10 @@ import base64
 import json
 import math
 import os
+import pkgutil
 import re
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
@@ -13,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from runreg.registry import ConflictError, Episode, InputError, Registry, StorageError, Trace, Usage, images
+from runreg.registry.recording import stream
 
 from support.stores import GREETING, assert_one_identity, lines_of, scored
 
@@ -317,6 +320,54 @@ def test_what_a_stream_gave_before_it_failed_is_recorded(registry):
         run.record_many(episodes())
     record = registry.get_run(run.id)
     assert (record.episodes, record.status, record.error) == (1, "failed", "OSError: the source broke")
+
+
+def test_a_stream_that_goes_quiet_is_committed_meanwhile_and_a_failure_there_is_raised(registry, monkeypatch):
+    monkeypatch.setattr(stream, "BATCH_SECONDS", 0.05)
+
+    def wait_until(condition):
+        deadline = time.monotonic() + 20
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+
+    def episodes():
+        yield from [scored()] * 5
+        wait_until(lambda: registry.get_run(run.id).episodes == 5)
+        (run.path / "traces.jsonl").rename(run.path / "aside")
+        (run.path / "traces.jsonl").mkdir()
+        yield scored()
+        wait_until(lambda: registry.get_run(run.id).episodes == 6)
+
+    with registry.start_run("e", layout="packed") as run:
+        with pytest.raises(StorageError, match="Could not write the files"):
+            run.record_many(episodes())
+        (run.path / "traces.jsonl").rmdir()
+    assert len(assert_one_identity(registry, run.id)) == 6
+
+
+@pytest.mark.parametrize(
+    "step", ["live_run.prepare", "commit._place", "mirror.Mirror.add", "mirror.RunDirectory.append"]
+)
+@pytest.mark.parametrize("is_done", [False, True])
+def test_ctrl_c_at_any_step_of_a_stream_leaves_no_gap(sqlite_place, monkeypatch, step, is_done):
+    monkeypatch.setattr(stream, "BATCH_EPISODES", 4)
+    monkeypatch.setattr(stream, "_STAMPING_SECONDS", -1)
+    name, calls, given = f"runreg.registry.recording.{step}", [], []
+    real = pkgutil.resolve_name(name)
+
+    def interrupted(*arguments):
+        calls.append(1)
+        result = real(*arguments) if is_done or len(calls) != 2 else None
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return result
+
+    monkeypatch.setattr(name, interrupted)
+    with sqlite_place.open() as registry:
+        with pytest.raises(KeyboardInterrupt), registry.start_run("e", layout="packed") as run:
+            run.record_many(given.append(str(number)) or Episode(task=number) for number in range(30))
+        assert [episode.task.id for episode in assert_one_identity(registry, run.id)] == given
 
 
 def test_a_score_gives_the_same_outcome_whichever_comes_first(registry):

@@ -206,16 +206,29 @@ def test_a_login_in_the_url_is_sent_as_basic_auth(one, server):
     assert server.requests[0]["_headers"]["authorization"] == "Basic bWU6cEBzcw=="
 
 
+def test_a_whole_body_in_answer_to_a_streamed_request_is_read(one, server):
+    whole = Raw(200, completion("fine"), {"Set-Cookie": "a=" + "x" * 20_000})
+    assert one(whole, stream=True).traces[0].messages[-1].content == "fine"
+    assert one(Raw(200, {"error": {"message": "too long", "code": 400}}), stream=True).error.status_code == 400
+    assert len(server.requests) == 2
+
+
+def test_a_response_that_cannot_be_read_is_given_no_status(one):
+    for bad in (Raw(200, "plain", {"Content-Encoding": "gzip"}), Raw(307, headers={"Location": "/again"})):
+        error = one(bad, max_retries=0).error
+        assert (error.status_code, "400" in error.message, len(error.message) > 20) == (None, False, True)
+
+
 def test_events_are_read_however_they_are_spelt_and_cut():
     long = json.dumps({"ids": list(range(50_000))})
     text = f'\ufeffdata: "é"\r\n\r\n: ping\n\nevent: x\ndata:[1,\r\ndata: 2]\r\rdata: {long}\n\ndata: 3'.encode()
 
     async def read(stream, cut):
         async def pieces():
-            for piece in (stream[:cut], stream[cut:]):
+            for piece in (stream[1:cut], stream[max(cut, 1) :]):
                 yield piece
 
-        return [json.loads(data) async for data in streaming.event_data(pieces())]
+        return [json.loads(data) async for data in streaming.event_data(stream[:1], pieces())]
 
     for cut in range(70):
         assert asyncio.run(read(text, cut)) == ["é", [1, 2], json.loads(long), 3]

@@ -210,8 +210,10 @@ def test_a_missing_or_altered_artifact_holds_back_its_episode_alone(laptop, team
     reasons = [problem.reason for problem in import_paths(team, directory).problems]
     assert [reason.split()[-1] for reason in reasons[:2]] == ["missing.", "damaged."]
     assert "has 5 episodes, and only 3" in reasons[2]
+    assert team.get_run(run.id).status == "interrupted"
     copy(team, root_of(laptop))
-    assert team.get_run(run.id).episodes == 5
+    whole = team.get_run(run.id)
+    assert (whole.episodes, whole.status, whole.error) == (5, "completed", None)
 
 
 @pytest.mark.parametrize("name", ["../escape", ".runreg", "another__run", "/tmp/x__{id}", "a/b__{id}"])
