@@ -7,7 +7,8 @@ __all__ = ["main"]
 
 def main() -> None:
     # Start-up makes many objects and no garbage, and collecting during it costs a third of a short command's time.
-    gc.set_threshold(100_000)
+    # A still higher threshold would let a long eval's garbage pile up.
+    gc.set_threshold(20_000)
     from .app import run
 
     try:

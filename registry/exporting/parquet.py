@@ -7,8 +7,8 @@ from typing import Any, BinaryIO
 from ..errors import InputError
 from .table import Kind
 
-_GROUP_ROWS = 10_000
-_GROUP_CHARACTERS = 16 * 2**20
+_GROUP_ROWS = 5000
+_GROUP_CHARACTERS = 4 * 2**20
 
 
 def write_parquet(file: BinaryIO, columns: dict[str, Kind], rows: Iterable[list[Any]]) -> None:
@@ -26,9 +26,12 @@ def write_parquet(file: BinaryIO, columns: dict[str, Kind], rows: Iterable[list[
         "time": arrow.timestamp("us", tz="UTC"),
     }
     schema = arrow.schema([(name, types[kind]) for name, kind in columns.items()])
-    with parquet.ParquetWriter(file, schema, compression="zstd") as writer:
+    pool = arrow.system_memory_pool()  # Arrow's own holds on to some 50 MB that it has no more use for
+    with parquet.ParquetWriter(file, schema, compression="zstd", memory_pool=pool) as writer:
         for group in _groups(rows):
-            writer.write_table(arrow.table(list(map(list, zip(*group, strict=True))), schema=schema))
+            cells = zip(zip(*group, strict=True), schema.types, strict=True)
+            arrays = [arrow.array(list(column), kind, memory_pool=pool) for column, kind in cells]
+            writer.write_table(arrow.table(arrays, schema=schema))
 
 
 def _groups(rows: Iterable[list[Any]]) -> Iterator[list[list[Any]]]:
