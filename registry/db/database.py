@@ -7,7 +7,7 @@ import time
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -141,19 +141,6 @@ class Database(ABC):
     def insert(self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
         """Insert rows that are ready for the driver, in the table's column order. SQLAlchemy's way is far slower."""
 
-    @contextmanager
-    def _driver_cursor(self, connection: sa.Connection) -> Generator[Any]:
-        """The driver's own cursor, whose errors come out as SQLAlchemy's."""
-        dialect, driver = connection.dialect, connection.connection
-        driver_error: type[Exception] = dialect.loaded_dbapi.Error
-        try:
-            with closing(driver.cursor()) as cursor:
-                yield cursor
-        except driver_error as error:
-            if dialect.is_disconnect(error, driver, None):
-                connection.invalidate(error)
-            raise DBAPIError.instance(None, None, error, driver_error, dialect=dialect) from error
-
     def identity(self) -> Identity | None:
         """None if no registry was made here yet. One from a newer release is refused."""
         names = self.table_names()
@@ -190,6 +177,14 @@ class Database(ABC):
 
     def close(self) -> None:
         self.engine.dispose()
+
+
+def translated(connection: sa.Connection, error: Any) -> Exception:
+    """An error of the driver's own cursor, as SQLAlchemy would have handled it."""
+    dialect = connection.dialect
+    if dialect.is_disconnect(error, connection.connection, None):
+        connection.invalidate(error)
+    return DBAPIError.instance(None, None, error, dialect.loaded_dbapi.Error, dialect=dialect)
 
 
 def first_line(error: object) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, LiteralString, cast
@@ -16,7 +17,7 @@ from sqlalchemy.exc import DBAPIError
 
 from ...migrations import POSTGRES_SCHEMA
 from ..errors import InputError, StorageError
-from .database import Database, Rows, first_line
+from .database import Database, Rows, first_line, translated
 from .postgres_url import PostgresUrl
 from .tables import metadata
 from .types import time_column
@@ -94,23 +95,23 @@ class Postgres(Database):
 
     def _begin(self, connection: sa.Connection, *, write: bool) -> None:
         # The driver sends these along with its BEGIN, which saves a round trip.
-        driver = cast("psycopg.Connection[Any]", connection.connection.driver_connection)
+        driver = _driver(connection)
         driver.isolation_level = None if write else psycopg.IsolationLevel.REPEATABLE_READ
         driver.read_only = None if write else True
 
     def insert(self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
         if not rows:
             return
-        target = f"{table.name} ({', '.join(table.c.keys())})"
-        with self._driver_cursor(connection) as cursor:
-            if len(rows) < _FEWEST_TO_COPY:
-                marks = f"({','.join(['%s'] * len(table.c))})"
-                values = list(chain.from_iterable(rows))
-                cursor.execute(f"insert into {target} values {','.join([marks] * len(rows))}", values)
-                return
-            with cursor.copy(f"copy {target} from stdin") as copy:
-                for row in rows:
-                    copy.write_row(row)
+        try:
+            with _driver(connection).cursor() as cursor:
+                if len(rows) < _FEWEST_TO_COPY:
+                    cursor.execute(_insert_statement(table, len(rows)), list(chain.from_iterable(rows)))
+                    return
+                with cursor.copy(f"copy {_target(table)} from stdin".encode()) as copy:
+                    for row in rows:
+                        copy.write_row(row)
+        except psycopg.Error as error:
+            raise translated(connection, error) from error
 
     def _is_transient(self, error: DBAPIError) -> bool:
         # A server that never answered is more likely a wrong address than an outage.
@@ -184,6 +185,20 @@ class Postgres(Database):
         super().after_fork(in_child=in_child)
         if in_child:
             self.engine.dispose(close=False)
+
+
+def _driver(connection: sa.Connection) -> psycopg.Connection[Any]:
+    return cast("psycopg.Connection[Any]", connection.connection.driver_connection)
+
+
+def _target(table: sa.Table) -> str:
+    return f"{table.name} ({', '.join(table.c.keys())})"
+
+
+@cache
+def _insert_statement(table: sa.Table, count: int) -> bytes:
+    row = f"({','.join(['%s'] * len(table.c))})"
+    return f"insert into {_target(table)} values {','.join([row] * count)}".encode()
 
 
 def _as_on_sqlite(rows: Iterator[Sequence[Any]]) -> Iterator[Sequence[Any]]:
