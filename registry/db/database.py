@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, IntegrityError
@@ -184,7 +184,8 @@ def translated(connection: sa.Connection, error: Any) -> Exception:
     dialect = connection.dialect
     if dialect.is_disconnect(error, connection.connection, None):
         connection.invalidate(error)
-    return DBAPIError.instance(None, None, error, dialect.loaded_dbapi.Error, dialect=dialect)
+    driver_error: type[Exception] = dialect.loaded_dbapi.Error
+    return DBAPIError.instance(None, None, cast(Exception, error), driver_error, dialect=dialect)
 
 
 def first_line(error: object) -> str:
