@@ -354,7 +354,7 @@ def test_concurrency_is_bounded_and_tasks_are_streamed(run_eval, server):
     run, _ = run_eval(Endless, num_tasks=40, max_concurrent=4)
     assert (run.episodes, len(ahead)) == (40, 40)
     assert 1 < server.most_in_flight <= 4
-    assert max(ahead) <= 5
+    assert max(ahead) < 4 + 4, "those that are under way, and as many that are read ahead"
 
 
 def test_a_task_stream_that_breaks_loses_nothing_that_was_begun(run_eval, memory):
