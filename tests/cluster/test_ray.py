@@ -21,8 +21,8 @@ from runreg.runner.config import EvalConfig
 
 from support import PROJECT, missing, verifiers
 from support.model_server import Raw, last_text
-from support.ray_cluster import QUIET, finish, only_loopback, two_nodes
-from support.stores import assert_one_identity
+from support.ray_cluster import QUIET, only_loopback, two_nodes
+from support.stores import assert_one_identity, finish
 
 KEY, JUDGE_KEY, HEADER_KEY = "sk-policy-0123456789abcdef", "judge-0123456789abcdef", "team-0123456789abcdef"
 TASKSET = """

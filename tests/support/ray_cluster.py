@@ -14,7 +14,7 @@ from pathlib import Path
 
 from . import PROJECT
 from .model_server import ModelServer
-from .stores import Result
+from .stores import finish
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -29,16 +29,6 @@ def only_loopback():
     prefix = ["unshare", "--map-root-user", "--net", "sh", "-ec", 'ip link set lo up; exec "$@"', "sh"]
     works = shutil.which("unshare") and not subprocess.run([*prefix, "true"], capture_output=True).returncode
     return prefix if works else []
-
-
-def finish(process, code=0):
-    try:
-        out, err = process.communicate(timeout=180)
-    finally:
-        process.kill()
-    assert process.returncode == code, out + err
-    assert "Traceback (most recent call last)" not in err, err
-    return Result(process.returncode, out, err)
 
 
 @dataclass

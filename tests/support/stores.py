@@ -38,6 +38,16 @@ class Result:
         return strict_json(self.out)
 
 
+def finish(process, code=0):
+    try:
+        out, err = process.communicate(timeout=180)
+    finally:
+        process.kill()
+    assert process.returncode == code, out + err
+    assert "Traceback (most recent call last)" not in err, err
+    return Result(process.returncode, out, err)
+
+
 @dataclass
 class Place:
     """A root, and the URL of its database if that is Postgres."""
@@ -60,14 +70,7 @@ class Place:
 
     def runs(self, *arguments, code=0, **options):
         """Run `runs ARGUMENTS` to its end, and check its exit code."""
-        process = self.start(*arguments, **options)
-        try:
-            out, err = process.communicate(timeout=180)
-        finally:
-            process.kill()
-        assert process.returncode == code, out + err
-        assert "Traceback (most recent call last)" not in err, err
-        return Result(process.returncode, out, err)
+        return finish(self.start(*arguments, **options), code)
 
     def python(self, script, *arguments, **options):
         """Start a Python process whose `Registry.open()` finds this store."""
