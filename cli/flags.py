@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
-from ..runner.config import EvalConfig, scan_settings, settings_with
-from ..runner.settings import Flag, Rule
+from ..runner.config.declarations import Flag, Rule
+from ..runner.config.model import EvalConfig, scan_settings, settings_with
 
 
 def declared_params(command: str) -> list[Any]:

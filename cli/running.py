@@ -15,7 +15,7 @@ from ..registry import Registry, Run, RunregError
 from ..registry.analysis import count_replies, subset_count, subset_notes, summarize
 from ..registry.catalog import list_runs
 from ..runner import EvalConfig
-from ..runner.preview import Preview, preview
+from ..runner.operations.preview import Preview, preview
 from .options import store_flags
 from .render import figures, output
 from .render.progress import Display

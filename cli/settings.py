@@ -156,7 +156,7 @@ def _flag_value(name: str, value: Any) -> Any:
 
 def settings_of(ctx: typer.Context) -> dict[str, Any]:
     """The settings that a `SettingsCommand` was given. Flags win over files, and a later file over an earlier one."""
-    from ..runner.config_file import merged, read_config_file
+    from ..runner.config.file import merged, read_config_file
 
     files, flags, dotted = ctx.meta["settings"]
     layers = [read_config_file(Path(path)) for path in files]

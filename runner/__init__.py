@@ -1,12 +1,12 @@
 """Run evals and record them. The names in `__all__` are the stable API; submodules are internal."""
 
 from ..registry.records import Task
-from .config import EvalConfig
-from .evaluation import evaluate, evaluate_async
-from .rescoring import rescore
-from .resuming import resume
+from .config.model import EvalConfig
+from .operations.evaluation import evaluate, evaluate_async
+from .operations.rescoring import rescore
+from .operations.resuming import resume
+from .operations.table_import import import_table
 from .scanning import scan
-from .table_import import import_table
 from .taskset import Agent, Agents, Rollout, Seat, Taskset, group_reward, metric, reward
 
 __all__ = [

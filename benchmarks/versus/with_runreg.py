@@ -108,7 +108,7 @@ def evaluate(url: str, count: int, concurrency: int, layout: str) -> dict[str, f
     """The command itself, called in this process so that the imports can be left out as they are for Inspect."""
     from ..taskset import eval_arguments
 
-    for module in ("cli.app", "runner.client.sdk", "runner.evaluation", "runner.native.engine"):
+    for module in ("cli.app", "runner.client.sdk", "runner.operations.evaluation", "runner.native.engine"):
         import_module(f"runreg.{module}")
     import_module("openai")
     place, clock = Place.inherited(), Clock()

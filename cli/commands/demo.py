@@ -15,8 +15,8 @@ def demo(as_json: JsonOption = False, root: RootOption = None, db: DbOption = No
     from ...registry.analysis import compare
     from ...runner.bundled import BUNDLED
     from ...runner.bundled.baselines import SLIP_RATES
-    from ...runner.config import configs_from
-    from ...runner.evaluation import run_evals
+    from ...runner.config.model import configs_from
+    from ...runner.operations.evaluation import run_evals
     from ..render.comparison import print_comparison
     from ..render.progress import Display
     from ..running import report, run_until_stopped, store_flags

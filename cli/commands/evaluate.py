@@ -26,8 +26,8 @@ def evaluate(
     --extra_env_kwargs.KEY and --env.KEY.
     """
     from ...registry import Registry
-    from ...runner.config import configs_from
-    from ...runner.evaluation import run_evals
+    from ...runner.config.model import configs_from
+    from ...runner.operations.evaluation import run_evals
     from ..render.progress import Display
     from ..running import dry_run, run_and_report, store_flags
     from .push_braintrust import check_push_settings, push_after_eval

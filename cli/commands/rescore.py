@@ -14,7 +14,7 @@ def rescore(
 ) -> None:
     """Score a run's stored traces again, as a new run. The policy is not called."""
     from ...registry import Registry
-    from ...runner.rescoring import rescore_run
+    from ...runner.operations.rescoring import rescore_run
     from ..render.progress import Display
     from ..running import run_and_report, store_flags
 

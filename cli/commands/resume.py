@@ -19,7 +19,7 @@ def resume(
     Settings default to the run's own. Those that affect results cannot be changed.
     """
     from ...registry import Registry
-    from ...runner.resuming import resume_run
+    from ...runner.operations.resuming import resume_run
     from ..render.progress import Display
     from ..running import run_and_report
 

@@ -9,7 +9,7 @@ from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
 
 from ...registry import Run
-from ...runner.progress import Progress
+from ...runner.scheduling.progress import Progress
 from . import output
 
 _LINE_SECONDS = 5.0

@@ -7,7 +7,7 @@ from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
 
 from ...layout.errors import InputError
 from ...registry.wires import WIRES, Api
-from ..vendors import ANTHROPIC, OPENAI, vendor_of
+from ..config.vendors import ANTHROPIC, OPENAI, vendor_of
 
 BASELINE_PREFIX = "baseline/"
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com", ".openai.azure.us")

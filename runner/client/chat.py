@@ -12,7 +12,7 @@ from ...layout.retry import Backoff
 from ...layout.values import as_dict, as_list
 from ...registry.records import Message
 from ...registry.wires import Json, ModelError, Reply, Turn, turns_of
-from ..engine import Halt
+from ..scheduling.engine import Halt
 from .health import Health
 from .limits import Pace, Throttle
 from .parameters import Parameters

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from ...registry.wires import ModelError
-from ..engine import Halt
-from ..vendors import OPENAI, Vendor
+from ..config.vendors import OPENAI, Vendor
+from ..scheduling.engine import Halt
 
 _BAD_KEY = re.compile(r"(?i)API key (not valid|expired)|(incorrect|invalid) (API key|x-api-key)")
 _STREAK_BEFORE_ANY_ANSWER = 3

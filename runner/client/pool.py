@@ -4,9 +4,9 @@ from urllib.parse import SplitResult
 
 from ...registry.records import Secrets
 from ...registry.wires import WIRES, Api
-from ..config import EvalConfig
-from ..engine import Halt, Request
-from ..vendors import ANTHROPIC, OPENAI, vendor_of
+from ..config.model import EvalConfig
+from ..config.vendors import ANTHROPIC, OPENAI, vendor_of
+from ..scheduling.engine import Halt, Request
 from .address import Address, is_baseline
 from .chat import ChatModel, Transport
 from .health import Health

@@ -20,8 +20,8 @@ from ...layout.errors import InputError
 from ...layout.retry import retry_after
 from ...registry.recording import runreg_version
 from ...registry.wires import WIRES, Api, Json, ModelError, error_of, event_data, event_of
-from ..config import EvalConfig
-from ..vendors import vendor_of
+from ..config.model import EvalConfig
+from ..config.vendors import vendor_of
 from .address import Address
 from .sockets import most_connections
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...registry.wires import Json
-from ..engine import Request
+from ..scheduling.engine import Request
 
 
 class NotSent(Exception):

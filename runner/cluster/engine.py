@@ -16,9 +16,9 @@ from typing import Any
 from ...layout import codec
 from ...layout.errors import InputError, RunregError
 from ...registry.records import Episode, Failure, Secrets, Task
-from ..config import EvalConfig, expanded
-from ..engine import Engine, Halt
+from ..config.model import EvalConfig, expanded
 from ..native import Given
+from ..scheduling.engine import Engine, Halt
 from ..verifiers.process import WorkerEnded, WorkerProcess, require_fork
 from ..verifiers.worker.link import RemoteError
 from .job import Job

@@ -11,10 +11,10 @@ from typing import Any, Self
 from ...layout import codec
 from ...layout.values import plain
 from ..bundled import BUNDLED
-from ..config import EvalConfig
-from ..engine import Engine
+from ..config.model import EvalConfig
+from ..config.targets import data_path, split_target
 from ..native import Given, NativeEngine, source_file
-from ..targets import data_path, split_target
+from ..scheduling.engine import Engine
 from ..verifiers.worker.finding import module_name
 
 # An openai client that a reward has made reads these too.

@@ -15,13 +15,13 @@ from ...layout import codec
 from ...layout.errors import InputError
 from ...registry.recording import own_copy
 from ...registry.records import Env, Episode, Secrets, Task
-from ..config import EvalConfig
-from ..config_diff import differences
-from ..engine import Engine
-from ..loading import open_expanded
+from ..config.model import EvalConfig
+from ..config.targets import split_target
+from ..engines import open_expanded
 from ..native import NativeEngine, Scored, as_input_error
-from ..recorder import refused
-from ..targets import split_target
+from ..scheduling.engine import Engine
+from ..scheduling.recorder import refused
+from ..scheduling.resolved_settings import differences
 from ..verifiers.engine import VerifiersEngine
 from .job import Job, fingerprint
 from .packing import FILES, PICKLE

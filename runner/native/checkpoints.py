@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ...layout.errors import InputError
 from ...registry.recording import own_copy
 from ...registry.records import Episode, Trace
-from ..engine import SaveStep
+from ..scheduling.engine import SaveStep
 
 log = logging.getLogger("runreg")
 

@@ -8,7 +8,7 @@ from typing import Any
 from ...layout.values import as_list
 from ...registry.records import Call, Episode, Failure, Message, Task, TokenContext, Trace
 from ...registry.wires import ModelError, Reply
-from ..engine import SaveStep
+from ..scheduling.engine import SaveStep
 from ..taskset import Agents, Prompt, Rollout, Seat
 from .checkpoints import Checkpoints
 from .roles import Role

@@ -10,7 +10,7 @@ from typing import Any
 from ...layout.errors import InputError
 from ...registry.records import Task
 from .. import scorers
-from ..config import EvalConfig
+from ..config.model import EvalConfig
 from ..datafile import Columns, Dataset, Prompting, has_only_tests
 from .scored import NO_REFERENCE, Scored
 

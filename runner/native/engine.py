@@ -12,9 +12,9 @@ from typing import Any, Self, cast
 from ...layout.errors import InputError
 from ...registry.records import Env, Episode, Run, Secrets, Task
 from ..client import ModelPool
-from ..config import EvalConfig
+from ..config.model import EvalConfig
 from ..datafile import with_system_prompt
-from ..engine import Engine, Request
+from ..scheduling.engine import Engine, Request
 from ..taskset import Taskset
 from .conversation import Attempt
 from .data_taskset import DataTaskset

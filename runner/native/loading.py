@@ -12,10 +12,10 @@ from types import ModuleType
 from ...layout.errors import InputError
 from ...registry.records import Env
 from ..bundled import BUNDLED
-from ..config import EvalConfig, settings_with
+from ..config.declarations import Rule
+from ..config.model import EvalConfig, settings_with
+from ..config.targets import data_path, split_target
 from ..datafile import FORMATS, file_digest
-from ..settings import Rule
-from ..targets import data_path, split_target
 from ..taskset import Taskset
 from .data_taskset import DataTaskset
 from .user_code import as_input_error

@@ -10,8 +10,8 @@ from ...registry.records import Agent as AgentRecord
 from ...registry.records import TrainableRule, why_untrainable
 from ...registry.wires import WIRES, Api
 from ..client import ChatModel, ModelPool
-from ..config import EvalConfig
-from ..engine import short_digest
+from ..config.model import EvalConfig
+from ..scheduling.engine import short_digest
 from ..taskset import Agent, Agents, Taskset
 from .tools import Toolbox
 from .user_code import UserCode

@@ -9,7 +9,7 @@ from ...layout.errors import InputError
 from ...registry.queries import ANSWER_FOUND
 from ...registry.records import Task
 from .. import scorers
-from ..config import EvalConfig
+from ..config.model import EvalConfig
 from ..datafile import has_only_tests, own_messages
 from ..taskset import Agent, Agents, Rollout, Taskset, reward
 

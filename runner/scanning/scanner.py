@@ -17,9 +17,9 @@ from ...registry.recording import Pricer, add_labels, default_author
 from ...registry.records import Call, Episode, Label, Run, Secrets, Trace
 from ...registry.wires import Reply
 from ..client import ModelError, ModelPool, provider_of
-from ..config import EvalConfig, configs_from, expanded, resolved, scan_settings
-from ..evaluation import run_to_end
-from ..progress import Progress
+from ..config.model import EvalConfig, configs_from, expanded, resolved, scan_settings
+from ..operations.evaluation import run_to_end
+from ..scheduling.progress import Progress
 from .prompt import Question
 from .transcript import Transcript, transcript_of
 

@@ -12,9 +12,9 @@ from ...registry.records import Secrets, TokenContext, Trace, TrainableRule, Usa
 from ...registry.wires import Api, ModelError, Reply, as_completion, turns_of
 from ..client.address import Address
 from ..client.pool import ModelPool
-from ..config import EvalConfig
-from ..engine import Halt
+from ..config.model import EvalConfig
 from ..native import failure_of
+from ..scheduling.engine import Halt
 from .worker.link import Json
 
 _STAND_IN_STATUS = {"Timeout": 504, "ConnectionError": 503}

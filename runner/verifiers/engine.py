@@ -11,8 +11,8 @@ from ...layout.errors import InputError, RunregError
 from ...registry.formats.verifiers import v0_task, v1_task
 from ...registry.records import Env, Episode, Failure, Secrets, Task
 from ..client import NotSent
-from ..config import EvalConfig
-from ..engine import Engine, Halt, Request
+from ..config.model import EvalConfig
+from ..scheduling.engine import Engine, Halt, Request
 from . import episodes, settings
 from .calls import Calls, Job
 from .episodes import POSITION

@@ -9,10 +9,10 @@ from typing import Any
 from ...layout.errors import InputError
 from ...registry import Registry
 from ...registry.records import Episode, Failure, Run, Secrets, Task, task_hash
-from ..config import EvalConfig, configs_from
-from ..config_file import merged
+from ..config.file import merged
+from ..config.model import EvalConfig, configs_from
 from ..native import REWARDS_BEFORE_ERROR
-from ..plan import planned_tasks
+from ..scheduling.plan import planned_tasks
 from . import v0_stored, v1_stored
 from .engine import VerifiersEngine
 from .worker.link import Json

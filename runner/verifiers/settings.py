@@ -8,8 +8,8 @@ from ...layout.errors import InputError
 from ...layout.values import as_dict
 from ..bundled import BUNDLED
 from ..client.address import Address, is_baseline
-from ..config import EvalConfig, settings_with
-from ..settings import Rule
+from ..config.declarations import Rule
+from ..config.model import EvalConfig, settings_with
 from .worker.link import Json
 
 _FOR_DATA_FILES = dict.fromkeys(settings_with(Rule.DATA_FILE), "It is for data files.")

@@ -11,8 +11,8 @@ RUNS = """
 from typing import Annotated, Literal
 from pydantic.fields import FieldInfo
 from runreg.cli import main
-from runreg.runner.config import Count, EvalConfig
-from runreg.runner.settings import Flag, Rule
+from runreg.runner.config.model import Count, EvalConfig
+from runreg.runner.config.declarations import Flag, Rule
 
 for name, declaration in {
     "dialect": Annotated[Literal["a", "b"] | None, Flag("Which dialect.", "a|b", on=("eval", "resume"))],

@@ -17,7 +17,7 @@ from runreg.registry import InputError
 from runreg.runner import evaluate
 from runreg.runner.cluster import packing
 from runreg.runner.cluster.job import Job
-from runreg.runner.config import EvalConfig
+from runreg.runner.config.model import EvalConfig
 
 from support import PROJECT, missing, verifiers
 from support.model_server import Raw, last_text

@@ -102,6 +102,6 @@ def test_the_runner_keeps_the_turns_of_an_episode_in_which_it_is_killed(place, r
 
 
 def test_an_eval_of_one_turn_saves_no_steps(sqlite_place, server, monkeypatch):
-    monkeypatch.setattr("runreg.runner.recorder.Recorder.save_step", lambda *_: 1 / 0)
+    monkeypatch.setattr("runreg.runner.scheduling.recorder.Recorder.save_step", lambda *_: 1 / 0)
     browse(sqlite_place, server.url)
     assert sqlite_place.execute("select status from episodes") == [("ok",)]

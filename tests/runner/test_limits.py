@@ -9,7 +9,7 @@ import pytest
 from runreg.cli.render.progress import Display
 from runreg.runner import EvalConfig, resume
 from runreg.runner.client import chat, limits
-from runreg.runner.evaluation import run_evals, run_to_end
+from runreg.runner.operations.evaluation import run_evals, run_to_end
 
 from support.model_server import Raw, completion
 
@@ -76,7 +76,7 @@ def test_the_wait_that_is_asked_for_holds_back_every_call(run_eval, server, limi
 
 def test_the_wait_is_shown_while_nothing_is_committed(memory, server, monkeypatch, capsys):
     monkeypatch.setattr("runreg.cli.render.progress._LINE_SECONDS", 0)
-    monkeypatch.setattr("runreg.runner.schedule.SECONDS_BETWEEN_WAIT_REPORTS", 0.02)
+    monkeypatch.setattr("runreg.runner.scheduling.schedule.SECONDS_BETWEEN_WAIT_REPORTS", 0.02)
     in_turn(server, gemini_limit("0.3s"), "fine")
     config = EvalConfig(taskset="reverse-text", model="m", base_url=server.url, num_tasks=1)
     run_to_end(run_evals(memory, [config], Display(rich=False)))

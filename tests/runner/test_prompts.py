@@ -7,7 +7,7 @@ import pytest
 from runreg.layout.errors import InputError
 from runreg.registry import Task, compare
 from runreg.runner import Taskset, rescore, resume
-from runreg.runner.config_file import read_config_file
+from runreg.runner.config.file import read_config_file
 from runreg.runner.native import engine
 
 from support.model_server import Raw, last_text

@@ -9,7 +9,7 @@ import pytest
 from runreg.layout.errors import InputError
 from runreg.registry import summarize
 from runreg.runner import rescore
-from runreg.runner.targets import data_path
+from runreg.runner.config.targets import data_path
 
 from support.model_server import last_text
 

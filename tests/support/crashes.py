@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from runreg.registry import Episode, archive_runs, collect_garbage, delete_runs, doctor
 from runreg.registry.recording import packing
 from runreg.runner import Task, Taskset, evaluate, group_reward, resume, reward
-from runreg.runner.progress import Progress
+from runreg.runner.scheduling.progress import Progress
 
 from support import PROJECT
 from support.formats import import_any

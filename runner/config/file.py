@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..layout import toml
-from ..layout.errors import InputError
-from ..layout.values import as_dict
-from .config import PATH_SETTINGS
+from ...layout import toml
+from ...layout.errors import InputError
+from ...layout.values import as_dict
+from .model import PATH_SETTINGS
 from .targets import is_suite, split_target
 
 

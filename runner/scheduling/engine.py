@@ -6,9 +6,9 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..layout import codec
-from ..registry.recording import local_provenance
-from ..registry.records import Env, Episode, Run, Task
+from ...layout import codec
+from ...registry.recording import local_provenance
+from ...registry.records import Env, Episode, Run, Task
 
 
 def short_digest(value: Any) -> str:

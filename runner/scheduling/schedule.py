@@ -7,10 +7,10 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from ..layout.errors import RunregError
-from ..registry import LiveRun, Registry
-from ..registry.records import Failure, Run, Status, Task
-from .config import EvalConfig
+from ...layout.errors import RunregError
+from ...registry import LiveRun, Registry
+from ...registry.records import Failure, Run, Status, Task
+from ..config.model import EvalConfig
 from .engine import Engine
 from .progress import Observer, Progress
 from .recorder import Recorder

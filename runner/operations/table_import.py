@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..layout.atomic import StrPath
-from ..layout.names import distinct_models, run_token
-from ..layout.scratch import Scratch
-from ..layout.values import as_dict
-from ..registry import Episode, Registry, Run
-from ..registry.ingest import Destination, Format, ImportReport, Item, Problem, RunDescription, Search, Source, ingest
-from .datafile import Columns, Fault, is_data_file, read_results, stem_of
+from ...layout.atomic import StrPath
+from ...layout.names import distinct_models, run_token
+from ...layout.scratch import Scratch
+from ...layout.values import as_dict
+from ...registry import Episode, Registry, Run
+from ...registry.ingest import Destination, Format, ImportReport, Item, Problem, RunDescription, Search, Source, ingest
+from ..datafile import Columns, Fault, is_data_file, read_results, stem_of
 
 _UNDATED = datetime.fromtimestamp(0, UTC)
 _MOST_WITH_DIRECTORIES = 5000

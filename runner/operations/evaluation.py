@@ -7,22 +7,22 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, aclosing
 from typing import Any, NamedTuple, TypeVar
 
-from ..layout.atomic import StrPath
-from ..layout.errors import InputError
-from ..registry import Registry
-from ..registry.records import Run, Secrets
-from .client import provider_of
-from .cluster import on_executor
-from .config import EvalConfig, configs_from, resolved
-from .config_diff import resolved_settings
-from .engine import Engine
-from .loading import open_engine
-from .native import Given, import_name
-from .plan import Survey, planned_tasks, survey
+from ...layout.atomic import StrPath
+from ...layout.errors import InputError
+from ...registry import Registry
+from ...registry.records import Run, Secrets
+from ..client import provider_of
+from ..cluster import on_executor
+from ..config.model import EvalConfig, configs_from, resolved
+from ..engines import open_engine
+from ..native import Given, import_name
+from ..scheduling.engine import Engine
+from ..scheduling.plan import Survey, planned_tasks, survey
+from ..scheduling.progress import Observer, Progress
+from ..scheduling.resolved_settings import resolved_settings
+from ..scheduling.schedule import Schedule, Work
+from ..taskset import Taskset
 from .preview import preview
-from .progress import Observer, Progress
-from .schedule import Schedule, Work
-from .taskset import Taskset
 
 Source = StrPath | Given | EvalConfig | None
 _T = TypeVar("_T")

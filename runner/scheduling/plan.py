@@ -7,12 +7,12 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
 
-from ..layout import codec
-from ..layout.errors import InputError
-from ..layout.values import MAX_BYTES
-from ..registry.recording import TaskIds
-from ..registry.records import Task
-from .config import EvalConfig
+from ...layout import codec
+from ...layout.errors import InputError
+from ...layout.values import MAX_BYTES
+from ...registry.recording import TaskIds
+from ...registry.records import Task
+from ..config.model import EvalConfig
 from .engine import Engine
 
 _MEMORY_ADDRESS = re.compile(rb" at 0x[0-9a-f]+")

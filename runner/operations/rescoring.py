@@ -9,27 +9,27 @@ from contextlib import aclosing, nullcontext
 from itertools import groupby
 from typing import Any
 
-from ..layout.atomic import StrPath
-from ..layout.errors import InputError
-from ..layout.values import as_dict, as_list
-from ..registry import LiveRun, Registry
-from ..registry.queries import ANSWER_FOUND
-from ..registry.records import Episode, Run, Secrets, Task
-from .config import EvalConfig, configs_from, expanded, resolved, settings_with
-from .config_diff import stored_settings
-from .config_file import merged
-from .datafile import row_prompt_hash
-from .engine import Engine
+from ...layout.atomic import StrPath
+from ...layout.errors import InputError
+from ...layout.values import as_dict, as_list
+from ...registry import LiveRun, Registry
+from ...registry.queries import ANSWER_FOUND
+from ...registry.records import Episode, Run, Secrets, Task
+from ..config.declarations import Rule
+from ..config.file import merged
+from ..config.model import EvalConfig, configs_from, expanded, resolved, settings_with
+from ..config.targets import data_path
+from ..config.vendors import vendor_of
+from ..datafile import row_prompt_hash
+from ..native import Given, Rescorer, Scored, find_taskset, import_name
+from ..scheduling.engine import Engine
+from ..scheduling.plan import planned_tasks
+from ..scheduling.progress import Observer, Progress
+from ..scheduling.resolved_settings import stored_settings
+from ..scheduling.schedule import Schedule, Work
+from ..taskset import Taskset
+from ..verifiers import VerifiersRescorer, rescoring_config
 from .evaluation import run_to_end
-from .native import Given, Rescorer, Scored, find_taskset, import_name
-from .plan import planned_tasks
-from .progress import Observer, Progress
-from .schedule import Schedule, Work
-from .settings import Rule
-from .targets import data_path
-from .taskset import Taskset
-from .vendors import vendor_of
-from .verifiers import VerifiersRescorer, rescoring_config
 
 _SCORING = ("scorer", "subset_scorers", "judge_model", "extract", "metric")
 _OTHER_REWARDS = {"taskset", *_SCORING}

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
-from ..registry import Episode, Failure, InputError, LiveRun, RunregError, Task
-from ..registry.live import stamp_now
-from ..registry.recording import Draft, Submission, as_group
-from ..registry.records import Event
+from ...registry import Episode, Failure, InputError, LiveRun, RunregError, Task
+from ...registry.live import stamp_now
+from ...registry.recording import Draft, Submission, as_group
+from ...registry.records import Event
 
 Outcome = list[Episode] | RunregError
 """The episodes as they are stored, or why they are not."""

@@ -6,22 +6,27 @@ from collections.abc import Mapping
 from contextlib import aclosing, nullcontext, suppress
 from typing import Any
 
-from ..layout.atomic import StrPath
-from ..layout.errors import InputError
-from ..registry import Registry
-from ..registry.queries import RecordedTasks, spent_by_run
-from ..registry.records import Run, Secrets, Task
-from .cluster import on_executor
-from .config import PATH_SETTINGS, EvalConfig, configs_from, resolved
-from .config_diff import require_same_config, require_same_settings, resolved_settings, stored_settings
-from .config_file import merged, read_config_file
-from .engine import Engine
+from ...layout.atomic import StrPath
+from ...layout.errors import InputError
+from ...registry import Registry
+from ...registry.queries import RecordedTasks, spent_by_run
+from ...registry.records import Run, Secrets, Task
+from ..cluster import on_executor
+from ..config.file import merged, read_config_file
+from ..config.model import PATH_SETTINGS, EvalConfig, configs_from, resolved
+from ..engines import open_engine
+from ..scheduling.engine import Engine
+from ..scheduling.plan import Survey, planned_tasks
+from ..scheduling.progress import Observer, Progress
+from ..scheduling.resolved_settings import (
+    require_same_config,
+    require_same_settings,
+    resolved_settings,
+    stored_settings,
+)
+from ..scheduling.schedule import Schedule, Work
+from ..taskset import Taskset
 from .evaluation import run_to_end
-from .loading import open_engine
-from .plan import Survey, planned_tasks
-from .progress import Observer, Progress
-from .schedule import Schedule, Work
-from .taskset import Taskset
 
 _MOST_NAMED = 5
 

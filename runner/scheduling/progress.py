@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ..registry.records import Episode, Run, Trace, Usage
-from .config import EvalConfig
-from .scorers import Review
+from ...registry.records import Episode, Run, Trace, Usage
+from ..config.model import EvalConfig
+from ..scorers import Review
 
 
 @dataclass

@@ -3,13 +3,13 @@
 import re
 from typing import Any
 
-from ..layout.errors import InputError
-from ..layout.values import as_dict, same
-from ..registry.records import Run, Secrets, holds_stand_in
-from .config import EvalConfig, settings_with
+from ...layout.errors import InputError
+from ...layout.values import as_dict, same
+from ...registry.records import Run, Secrets, holds_stand_in
+from ..config.declarations import Rule
+from ..config.model import EvalConfig, settings_with
+from ..config.targets import data_path
 from .engine import Engine, short_digest
-from .settings import Rule
-from .targets import data_path
 
 # A verifiers agent with no runtime ran on this machine, so to say so changes nothing. A resume may be asked to.
 _SAYS_THIS_MACHINE = re.compile(r"env\.\w+\.runtime\.type \(unset -> 'subprocess'\)")

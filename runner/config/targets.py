@@ -5,8 +5,8 @@ import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from .bundled import BUNDLED
-from .datafile import format_of, is_data_file
+from ..bundled import BUNDLED
+from ..datafile import format_of, is_data_file
 
 
 def split_target(taskset: str) -> tuple[str, str | None]:

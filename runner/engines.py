@@ -1,9 +1,9 @@
 """Open the engine that a config names."""
 
 from ..registry.records import Secrets
-from .config import EvalConfig, expanded
-from .engine import Engine
+from .config.model import EvalConfig, expanded
 from .native import Given, NativeEngine, find_taskset
+from .scheduling.engine import Engine
 from .verifiers import VerifiersEngine
 
 

@@ -6,13 +6,13 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
-from ..layout.errors import InputError
-from ..registry.records import Secrets, Task
-from .config import EvalConfig, resolved
-from .loading import open_engine
-from .native import Given
-from .plan import planned_tasks
-from .verifiers import VerifiersEngine
+from ...layout.errors import InputError
+from ...registry.records import Secrets, Task
+from ..config.model import EvalConfig, resolved
+from ..engines import open_engine
+from ..native import Given
+from ..scheduling.plan import planned_tasks
+from ..verifiers import VerifiersEngine
 
 _TASKS_SHOWN = 3
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{1000,}")

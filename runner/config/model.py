@@ -9,14 +9,14 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from ..layout.errors import InputError
-from ..layout.names import distinct_models
-from ..layout.values import as_list
-from ..registry.recording import read_prices
-from ..registry.records import Kind, Secrets, Values, explain, redacted_settings, tag_values
-from ..registry.wires import Api
-from .datafile import stem_of
-from .settings import Flag, Rule
+from ...layout.errors import InputError
+from ...layout.names import distinct_models
+from ...layout.values import as_list
+from ...registry.recording import read_prices
+from ...registry.records import Kind, Secrets, Values, explain, redacted_settings, tag_values
+from ...registry.wires import Api
+from ..datafile import stem_of
+from .declarations import Flag, Rule
 from .targets import data_path, split_target
 from .vendors import ANTHROPIC, OPENAI, vendor_of
 
