@@ -25,7 +25,7 @@ LIMIT = 2**20
 def test_a_row_that_cannot_be_stored_is_refused_before_any_call(
     run_eval, server, tmp_path, monkeypatch, row, flags, message
 ):
-    for module in ("plan", "datafile.tasks"):
+    for module in ("scheduling.plan", "datafile.tasks"):
         monkeypatch.setattr(f"runreg.runner.{module}.MAX_BYTES", LIMIT)
     small = {"question": "q", "answer": "a"}
     (path := tmp_path / "big.jsonl").write_text(f"{json.dumps(small)}\n{json.dumps(small | row)}\n")
