@@ -8,6 +8,7 @@ from .fields import fields_of, flatten, value_number, value_text
 from .images import RASTER_TYPES, REFERENCE, extract_images, image_reference, inline_images, raster_type
 from .message_tree import MessageTree, link
 from .messages import NO_PARENT, Message, ToolCall, part_text
+from .prompt import prompt_of
 from .provenance import Agent, Env, Kind, RunRef
 from .reported import Reported, reported_by_source
 from .review import CORRECTED_REWARD, Entry, Exclusion, Label

@@ -7,6 +7,7 @@ from pydantic import Field, ModelWrapValidatorHandler, computed_field, model_val
 from ...layout.root import FORMAT_VERSION
 from .base import Part, Record, Time, Values, empty
 from .messages import NO_PARENT, Message
+from .prompt import prompt_length
 from .provenance import Agent, Env, RunRef
 from .scores import Scores, validate_scored, weighted_sum
 from .task import Task
@@ -117,6 +118,17 @@ class Trace(Record):
         return len(
             [message for message in self.messages if message.role == "assistant" and message.sampled is not False]
         )
+
+    def prompt(self) -> list[Message]:
+        """Return the messages that the model was shown before it first answered.
+
+        An assistant message with `sampled=False` is a few-shot example, and so belongs to the prompt. If the model
+        never answered, the prompt is every message.
+
+        Example:
+            question = trace.prompt()[-1].text
+        """
+        return self.messages[: prompt_length((message.role, message.sampled) for message in self.messages)]
 
     def parents(self) -> list[int | None]:
         """For each message, the position of the one that it follows, or None for a root."""
