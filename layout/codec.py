@@ -30,16 +30,16 @@ _LINE_BREAKS = [(char.encode(), rb"\u%04x" % ord(char)) for char in "\x85\u2028\
 _MAX_DECIMAL_BITS = 2000  # Python refuses to read much longer integers in decimal
 
 
-def dumps(value: Any, *, indent: bool = False, nulls: int = 0) -> bytes:
+def dumps(value: Any, *, indent: bool = False, is_plain_json: bool = False) -> bytes:
     """Encode a plain value (see `values.plain`). Equal values with the same key order give the same bytes.
 
-    `nulls` is how often the value is known to hold None. If the JSON has no further null, it is not parsed back.
+    `is_plain_json` spares the search for values that need a tag, where `is_untagged` has shown that there are none.
     """
     option = orjson.OPT_INDENT_2 if indent else 0
     try:
         data = orjson.dumps(value, option=option)
         # orjson writes NaN and the infinities as null, without complaint.
-        exact = not _holds_tag(data) and (data.count(b"null") == nulls or orjson.loads(data) == value)
+        exact = is_plain_json or (is_untagged(data) and (b"null" not in data or orjson.loads(data) == value))
     except TypeError:
         data, exact = b"", False
     if not exact:
@@ -63,8 +63,9 @@ def loads(data: bytes | str) -> Any:
         raise ValueError(f"nested too deeply, or with a damaged tag ({error})") from None
 
 
-def _holds_tag(data: bytes) -> bool:
-    return b"$" in data and _TAG_IN_JSON.search(data) is not None
+def is_untagged(data: bytes) -> bool:
+    """Whether this JSON holds none of the tags, so that its value is plain JSON."""
+    return b"$" not in data or _TAG_IN_JSON.search(data) is None
 
 
 def _untagged(pairs: dict[str, Any]) -> Any:

@@ -59,6 +59,8 @@ class _Copier:
             return self.copy(simpler, depth if type(simpler) in (list, dict) else depth + 1)
         self._charge(_CONTAINER_COST + _ITEM_COST * len(value))
         if kind is list:
+            if _SCALARS.issuperset(map(type, value)):  # such as thousands of token ids
+                return value.copy()
             return [self.copy(item, depth + 1) for item in value]
         result = {self._key(key): self.copy(item, depth + 1) for key, item in value.items()}
         if len(result) != len(value):

@@ -1,27 +1,22 @@
 """The registry: the one object through which runs are recorded and read."""
 
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ..layout.atomic import StrPath
 from .catalog import RunName, resolve_run
 from .errors import InputError, NotFoundError
-from .live import LiveRun, awaitable
+from .live import LiveRun, OpenRuns, awaitable
 from .queries import load_run, run_of_episode
 from .recording import (
-    CRASHED,
     ReadWriter,
-    RunWriter,
+    RunEditor,
     add_labels,
     change_run,
     default_author,
-    end_open_episodes,
     exclude_task,
     local_provenance,
-    writer_of,
 )
 from .records import Amendment, Env, Episode, Exclusion, Kind, Label, Run, Secrets, tag_values
 from .store import Store
@@ -38,8 +33,7 @@ class Registry(ReadWriter):
 
     def __init__(self, store: Store) -> None:
         super().__init__(store)
-        self._live: list[LiveRun] = []
-        self._keeping = threading.Lock()
+        self.open_runs = OpenRuns(store)
 
     @classmethod
     def open(
@@ -78,49 +72,26 @@ class Registry(ReadWriter):
             raise InputError(f"The layout is 'tree' or 'packed', not {layout!r}.")
         labels = {"experiment": experiment, "model": model, "provider": provider, "environment": environment}
         settings = {"kind": kind, "tags": tags, "layout": layout, "config": config, "parent_run_id": parent_run_id}
-        return self.create_run({"env": env} | labels | settings | local_provenance())
+        return self.open_runs.start({"env": env} | labels | settings | local_provenance())
 
-    def create_run(self, fields: dict[str, Any], *, secrets: Secrets | None = None) -> LiveRun:
-        """Internal: start a run with any fields of `Run`."""
-        return self._open_run(self.new_writer(fields, secrets or Secrets()), RunWriter.start)
+    def create_run(self, fields, *, secrets=None):  # SHIM
+        return self.open_runs.start(fields, secrets)
+
+    def reopen_run(self, run, *, secrets=None, changes=None):  # SHIM
+        return self.open_runs.take_over(self.get_run(run), secrets, changes)
 
     def resume_run(self, run: RunName) -> LiveRun:
         """Own a run again that has ended or crashed. Its open episodes are recorded as errors of type `crashed`.
 
         `recorded()` says what is done. A new episode without a `rollout` supersedes a failed one of its task.
         """
-        live = self.reopen_run(run)
-        live.writer.retry_failed()
-        return live
-
-    def reopen_run(
-        self, run: RunName, *, secrets: Secrets | None = None, changes: dict[str, Any] | None = None
-    ) -> LiveRun:
-        """Internal: `resume_run` with `changes` to the run's record."""
-        self.store.upgrade()
-        writer = self.stored_writer(self.get_run(run).changed(changes or {}), secrets or Secrets())
-        live = self._open_run(writer, lambda writer: writer.take_over(changes or {}))
-        end_open_episodes(writer, CRASHED)
+        live = self.open_runs.take_over(self.get_run(run))
+        live.writer.appender.retry_failed()
         return live
 
     def join_run(self, run: RunName) -> LiveRun:
         """Record into a run that another process owns, for as long as that keeps it open."""
-        self.store.upgrade()
-        record = self.get_run(run)
-        if record.status != "running":
-            raise InputError(f"The run {record.id} is {record.status}, and only a running one can be joined.")
-        self.reachable_root(record)
-        return self._open_run(writer_of(self.store, record), RunWriter.join)
-
-    def _open_run(self, writer: RunWriter, open_: Callable[[RunWriter], None]) -> LiveRun:
-        """Open a writer, and keep it for `close`: it may own its run even if its files could not be written."""
-        live = LiveRun(self.store, writer)
-        try:
-            open_(writer)
-        finally:
-            with self._keeping:
-                self._live = [run for run in (*self._live, live) if run.is_open]
-        return live
+        return self.open_runs.join(self.get_run(run))
 
     def score(
         self,
@@ -135,7 +106,7 @@ class Registry(ReadWriter):
         self.store.upgrade()
         with self.store.read() as connection:
             run = load_run(connection, run_of_episode(connection, episode_id))
-        return writer_of(self.store, run).amend(episode_id, amendment)
+        return RunEditor(self.store, run).amend({episode_id: amendment})[0]
 
     def score_many(
         self,
@@ -156,9 +127,9 @@ class Registry(ReadWriter):
                 by_run[run_of_episode(connection, episode_id)].append((episode_id, amendment))
         self.store.upgrade()
         for run_id, amendments in by_run.items():
-            writer = writer_of(self.store, self.get_run(run_id))
+            editor = RunEditor(self.store, self.get_run(run_id))
             for start in range(0, len(amendments), _SCORES_AT_ONCE):
-                writer.amend_many(dict(amendments[start : start + _SCORES_AT_ONCE]))
+                editor.amend(dict(amendments[start : start + _SCORES_AT_ONCE]))
         self.store.rewrites.flush()
         return sum(map(len, by_run.values()))
 
@@ -221,10 +192,10 @@ class Registry(ReadWriter):
 
     def close(self) -> None:
         """Finish any run that is still open as `interrupted`, and let go of the database."""
-        with ExitStack() as stack:
-            stack.callback(self.store.close)
-            for run in self._live:
-                stack.callback(run.finish, "interrupted")
+        try:
+            self.open_runs.interrupt_all()
+        finally:
+            self.store.close()
 
     def __enter__(self) -> Self:
         return self

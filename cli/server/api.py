@@ -61,9 +61,9 @@ class _RecordedQuery(BaseModel):
     step: Annotated[int | None, Field(ge=0, lt=2**63)] = None
 
 
-def _receipt(episode: Episode) -> dict[str, Any]:
-    named = {name: getattr(episode, name) for name in ("rollout", "status", "reward", "supersedes")}
-    return {"id": episode.id, "task_id": episode.task.id} | named
+def _receipt(episode: dict[str, Any]) -> dict[str, Any]:
+    named = {name: episode.get(name) for name in ("rollout", "status", "reward", "supersedes")}
+    return {"id": episode["id"], "task_id": episode["task"]["id"]} | named
 
 
 def api_router(reader: Callable[[], Reader], runs: RemoteRuns) -> APIRouter:
@@ -148,7 +148,7 @@ def _add_open_episodes(router: APIRouter, runs: RemoteRuns) -> None:
     @router.post("/episodes/{episode}/finish", response_model=Receipt)
     def finish_episode(episode: str, body: EpisodeEnding | None = None) -> Response:
         """End an open episode, which commits it whole."""
-        return json_response(_receipt(runs.finish_episode(episode, **dict(body or EpisodeEnding()))))
+        return json_response(_receipt(runs.finish_episode(episode, **dict(body or EpisodeEnding())).to_dict()))
 
 
 def _add_reads(router: APIRouter, reader: Callable[[], Reader]) -> None:

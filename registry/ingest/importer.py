@@ -104,11 +104,11 @@ class _Import:
                     self._open()
         except BaseException:
             if self._opened:
-                self._opened[0].close(_STOPPED)
+                self._opened[0].ownership.close(_STOPPED)
             raise
         self._report.runs.append(self._result)
         if self._opened:
-            self._opened[0].close(ending)
+            self._opened[0].ownership.close(ending)
 
     def _update(self, run: Run) -> None:
         updates = self._description.updates
@@ -121,13 +121,17 @@ class _Import:
         if self._opened is None:
             registry, run_id = self._registry, self._result.id
             if self._before:
-                writer = registry.stored_writer(registry.get_run(run_id), self._secrets, self._trainable)
+                writer = RunWriter.for_stored_run(self._store, registry.get_run(run_id), self._secrets, self._trainable)
             else:
-                writer = registry.new_writer(self._placed(self._description.fields), self._secrets, self._trainable)
+                fields = self._placed(self._description.fields)
+                writer = RunWriter.for_new_run(self._store, fields, self._secrets, self._trainable)
             episodes = partial(registry.iter_episodes, run_id)
             into = Destination(writer.run, writer.root, self._secrets, writer.blobs.put, episodes, self._report.add)
             self._opened = writer, self._on_exit.enter_context(Stream(writer, self._refuse)), into
-            writer.take_over({}) if self._before else writer.start()
+            if self._before:
+                writer.ownership.take_over()
+            else:
+                writer.ownership.start()
         return self._opened
 
     def _placed(self, fields: dict[str, Any]) -> dict[str, Any]:
@@ -163,7 +167,7 @@ class _Import:
             if (episode := item.load(destination)) is None:
                 self._redone += 1
             elif not self._would_displace(episode):
-                stream.add(item, writer.stamp(episode))
+                stream.add(item, writer.stamper.stamp(episode, ended_now=False))
         except (InputError, OSError) as error:
             self._refuse(item, error)
 
@@ -193,7 +197,8 @@ class _Import:
             late, taken = item.scores.split(episode)
             changed += [name for _, name, value in taken if REDACTED not in repr(value)]
             if late.applied_to(episode) != episode:
-                self._result.amended += self._open()[0].amend(item.id, late).revision > episode.revision
+                (amended,) = self._open()[0].editor.amend({item.id: late})
+                self._result.amended += amended.revision > episode.revision
         if changed:
             reason = f"{', '.join(changed)} changed after the import. The registry keeps what it read first."
             self._refuse(item, f"{reason} To replace it, delete the run first.")
@@ -207,7 +212,7 @@ class _Import:
             is_smaller = self._items < before.episodes and not self._result.added
             if is_older or is_smaller or as_dict(before.source).get("reported") == figures:
                 return
-        change = self._opened[0].change if self._opened else partial(change_run, self._store, self._result.id)
+        change = self._opened[0].editor.change if self._opened else partial(change_run, self._store, self._result.id)
         change(lambda run: {"source": as_dict(run.source) | {"reported": figures}})
 
     def _ending(self, told: Ending) -> records.Ending:

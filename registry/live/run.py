@@ -8,13 +8,12 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, cast
 
-from ...layout.names import sortable_id
 from ..catalog import text_column
 from ..errors import ConflictError, InputError
 from ..queries import ok_rollouts
 from ..recording import (
     UNFINISHED,
-    Draft,
+    OpenEpisode,
     Recordable,
     RunWriter,
     Stream,
@@ -22,12 +21,10 @@ from ..recording import (
     as_group,
     end_open_episodes,
     identify_task,
-    own_copy,
 )
-from ..records import Ending, Episode, Event, Failure, Run, Status
-from ..store import Store
+from ..records import Ending, Episode, Failure, Run, Status
 from .awaitable import awaitable
-from .builder import EpisodeBuilder, stamp_now
+from .builder import EpisodeBuilder
 
 
 class Rollouts(set[tuple[str, int]]):
@@ -44,7 +41,7 @@ class Rollouts(set[tuple[str, int]]):
 class LiveRun:
     """A run that is open for recording. Threads may share it. Leaving its `with` block finishes it."""
 
-    def __init__(self, store: Store, writer: RunWriter) -> None:
+    def __init__(self, writer: RunWriter) -> None:
         run = writer.run
         self.id = run.id
         self.experiment = run.experiment
@@ -54,22 +51,22 @@ class LiveRun:
         """The run's directory, from the root. `path` is the whole path. Both are None when nothing is saved."""
         self.path: Path | None = writer.root.inside(run.dir) if writer.root and run.dir else None
         self.writer = writer
-        """Internal."""
-        self._store = store
-        self._unfinished: dict[str, EpisodeBuilder] = {}
+        """The write path beneath this handle, for the runner and the server. It is no part of the stable API."""
+        self._unfinished: dict[str, tuple[OpenEpisode, EpisodeBuilder]] = {}
         self._finishing = threading.Lock()
 
     @property
     def is_open(self) -> bool:
-        return self.writer.is_open
+        return self.writer.ownership.is_open
 
     def record(self, episode: Recordable, *, task: TaskLike | None = None) -> Episode:
         """Record an episode, or a lone trace, and return its stamped copy once it is committed."""
-        return self.writer.submit([stamp_now(self.writer, episode, task)])[0]
+        return self.writer.appender.submit([self.writer.stamper.stamp(episode, task)]).result()[0]
 
     def record_group(self, episodes: Iterable[Recordable], *, task: TaskLike | None = None) -> list[Episode]:
         """Record episodes that were scored together: all of them or none, under one group id."""
-        return self.writer.submit(as_group([stamp_now(self.writer, episode, task) for episode in episodes]))
+        group = as_group([self.writer.stamper.stamp(episode, task) for episode in episodes])
+        return self.writer.appender.submit(group).result()
 
     def record_many(self, episodes: Iterable[Recordable]) -> int:
         """Record a stream of episodes in batches, and return how many there were.
@@ -85,7 +82,7 @@ class LiveRun:
             with Stream(self.writer, refuse) as stream:
                 for count, episode in enumerate(episodes, 1):
                     try:
-                        stream.add(count, stamp_now(self.writer, episode))
+                        stream.add(count, self.writer.stamper.stamp(episode))
                     except InputError as error:
                         refuse(count, error)
         except BaseException as error:
@@ -101,16 +98,14 @@ class LiveRun:
 
     def episode(self, task: TaskLike, **fields: Any) -> EpisodeBuilder:
         """Begin an episode that is built up step by step. `fields` are those of `Episode`."""
-        self.writer.require_open()
-        beginning = own_copy({"started_at": datetime.now(UTC), **fields, "task": task})
-        if beginning.id in self._unfinished:
-            raise ConflictError(f"The episode {beginning.id} is open already.")
-        beginning.dir = None
-        for trace in beginning.traces:
-            trace.id = trace.id or sortable_id()
-        draft = Draft(self.writer, beginning.id)
-        draft.note(Event(adds=beginning))
-        return EpisodeBuilder(self.writer, self._unfinished, draft)
+        self.writer.ownership.require_open()
+        episode = OpenEpisode(self.writer, fields.get("id"))
+        episode.begin({**fields, "task": task})
+        if episode.id in self._unfinished:
+            raise ConflictError(f"The episode {episode.id} is open already.")
+        builder = EpisodeBuilder(self.writer, episode, lambda: self._unfinished.pop(episode.id, None))
+        self._unfinished[episode.id] = episode, builder
+        return builder
 
     def recorded(self, *, model: str | None = None, env: str | None = None, step: int | None = None) -> Rollouts:
         """Return the `(task id, rollout)` pairs that have an `ok` episode, and so need no redoing.
@@ -121,29 +116,32 @@ class LiveRun:
         if model is None and len(run.models) > 1:
             raise InputError(f"The run has the models {', '.join(run.models)}. Say whose rollouts: model=...")
         columns = {"env_id": env or run.env.id, "step": step} | ({"model": model} if model else {})
-        with self._store.read() as connection:
+        with self.writer.store.read() as connection:
             return Rollouts(ok_rollouts(connection, self.id, **columns))
 
     def link_braintrust(self, summary: object, *, force: bool = False) -> Run:
         """Link the run to the experiment in what Braintrust's `Eval()` returned, as an object or a dict."""
         from ..braintrust import link_summary
 
-        return link_summary(self._store, self.id, summary, force=force)
+        return link_summary(self.writer.store, self.id, summary, force=force)
 
-    def finish(self, status: Status = "completed", *, error: str | None = None) -> None:
+    def finish(
+        self, status: Status = "completed", *, error: str | None = None, finished_at: datetime | None = None
+    ) -> None:
         """Close the run and sync its files. A process that joined the run only syncs. A second call does nothing."""
         if status not in ("completed", "failed", "interrupted"):
             raise InputError(f"A run finishes as completed, failed or interrupted, not as {status!r}.")
-        self.close(status, error, datetime.now(UTC))
-
-    def close(self, status: Status, error: str | None, finished_at: datetime | None) -> None:
-        """Internal: `finish` at a given time."""
+        ownership = self.writer.ownership
         with self._finishing, ExitStack() as steps:  # a step that fails must not keep the others from being taken
-            steps.callback(self.writer.close, Ending(status, error, finished_at))
-            if self.is_open and self.writer.is_owner:
+            steps.callback(ownership.close, Ending(status, error, finished_at or datetime.now(UTC)))
+            if ownership.is_open and ownership.is_owner:
                 steps.callback(end_open_episodes, self.writer, UNFINISHED)  # those of the runner, or of a joiner
-            for builder in reversed(list(self._unfinished.values())):
-                steps.callback(builder.abandon)
+            for episode, builder in reversed(list(self._unfinished.values())):
+                if not episode.is_empty:
+                    steps.callback(builder.finish, error=UNFINISHED)
+
+    def close(self, status, error, finished_at):  # SHIM
+        self.finish(status, error=error, finished_at=finished_at)
 
     def __enter__(self) -> Self:
         return self

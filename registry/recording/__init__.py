@@ -1,19 +1,25 @@
-"""The write path. `RunWriter` stamps an episode, commits it, and then mirrors it as files."""
+"""The write path: validate an episode, stamp it, commit it, and then mirror it as files."""
 
+from .appender import Submission
+from .attachments import store_attachment
 from .contents import config_bytes, episode_files, experiment_link, log_lines, own_directory
-from .draft import CRASHED, UNFINISHED, Draft, end_open_episodes
+from .editor import RunEditor, change_run
 from .journal import Exclusions, Journal, Labels, read_entries
 from .mirror import Mirror
 from .new_run import local_provenance, runreg_version
-from .ownership import RunClosedError, unowned_run
+from .open_episode import EpisodeEndedError, OpenEpisode
+from .ownership import RunClosedError, require_unowned, unowned_run
 from .packing import pack_run, unpack_run
 from .prices import Pricer, read_prices
-from .readwriter import ReadWriter, change_run, end_crashed_episodes, writer_of
+from .readwriter import ReadWriter, writer_of
+from .recovery import CRASHED, UNFINISHED, end_crashed_episodes, end_open_episodes, open_episode_ids
+from .restore import restore_run
 from .review import add_labels, default_author, exclude_task
 from .run_row import LockedRun, run_columns
 from .spans import SpanRow, WaitingSpans
-from .stamp import Recordable, TaskLike, as_group, copy_trace, identify_task, own_copy
+from .stamp import as_group, may_use_blobs
 from .stream import Stream
-from .task_ids import TaskIds
+from .task_ids import TaskIds, TaskLike, identify_task
 from .totals import Figures, Totals, figures_of
-from .writer import RunWriter, Submission
+from .validation import Recordable, copy_trace, own_copy
+from .writer import RunWriter, reachable_root

@@ -1,17 +1,31 @@
-"""The statements that add episodes to a locked run, and that amend one. Only `RunWriter` calls them."""
+"""The statements that add episodes to a locked run, and that amend one. Only the write path calls them."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import sqlalchemy as sa
 
+from ...layout import codec
 from ...layout.values import same
-from ..db import BIG, DERIVED_TABLES, INT, Lookup, Row, body_rows, episode_rows, event_rows, real_column, score_rows
+from ..db import (
+    BIG,
+    DERIVED_TABLES,
+    INT,
+    Lookup,
+    Row,
+    bodies,
+    body_rows,
+    episode_rows,
+    event_rows,
+    message_rows,
+    real_column,
+    score_rows,
+)
 from ..errors import ConflictError
 from ..queries import find_episode
 from ..records import Amendment, Episode, Run
 from .packing import unpack_last
-from .rows import PART_TABLES, Encoded, EncodedEvent, Placement, encode, placed
+from .rows import PART_TABLES, Placement, PlainEpisode, PlainEvent, plain_episode
 from .run_row import LockedRun
 
 _episode = episode_rows.c
@@ -43,10 +57,10 @@ _KNOWN_IDS_AND_LAST_ROLLOUTS = Lookup(
 _HOLDERS = Lookup(_holder)
 
 
-def insert_episodes(run: LockedRun, batch: list[Encoded]) -> dict[str, Episode]:
+def insert_episodes(run: LockedRun, batch: list[PlainEpisode]) -> dict[str, Episode]:
     """Insert the batch. Return the stored form of those that were there already, which are left as they are."""
     stored: dict[str, Episode] = {}
-    for part in _parts(batch):
+    for part in _independent_parts(batch):
         ids, slots = [item.id for item in part], map(str, {item.slot for item in part})
         known, last = _KNOWN_IDS_AND_LAST_ROLLOUTS.find(run.connection, ids, slots, run=run.key)
         stored |= _repeated(run.connection, part, known)
@@ -55,15 +69,14 @@ def insert_episodes(run: LockedRun, batch: list[Encoded]) -> dict[str, Episode]:
     return stored
 
 
-def insert_events(run: LockedRun, events: list[EncodedEvent]) -> None:
-    """Insert the events, but for those that an earlier try has committed."""
-    rows: list[Row] = []
+def insert_events(run: LockedRun, events: list[PlainEvent]) -> None:
+    """Insert the events, each in the place of any event that an earlier try left at its position or after it."""
     for event in events:
-        key = {"run": run.key, "episode_id": event.episode_id, "position": event.position, "body": event.body}
-        if not (event.was_sent and run.connection.execute(sa.select(event_rows.c.run).filter_by(**key)).first()):
-            rows.append((run.key, *event.row))
-        event.was_sent = True
-    run.database.insert(run.connection, event_rows, rows)
+        if event.may_replace:
+            earlier = event_rows.delete().filter_by(run=run.key, episode_id=event.episode_id)
+            run.connection.execute(earlier.where(event_rows.c.position >= event.position))
+        event.may_replace = True
+    run.database.insert(run.connection, event_rows, [(run.key, *event.row) for event in events])
 
 
 def delete_events(run: LockedRun, episode_ids: list[str]) -> None:
@@ -73,9 +86,9 @@ def delete_events(run: LockedRun, episode_ids: list[str]) -> None:
         )
 
 
-def _parts(batch: list[Encoded]) -> Iterator[list[Encoded]]:
+def _independent_parts(batch: list[PlainEpisode]) -> Iterator[list[PlainEpisode]]:
     """Cut the batch so that an attempt is in the database before the one that supersedes it is placed."""
-    part: list[Encoded] = []
+    part: list[PlainEpisode] = []
     numbered: set[tuple[int, int | None]] = set()
     for item in batch:
         rollout = item.rollout
@@ -87,25 +100,28 @@ def _parts(batch: list[Encoded]) -> Iterator[list[Encoded]]:
     yield part
 
 
-def already_stored(connection: sa.Connection, batch: list[Encoded]) -> dict[str, Episode]:
+def already_stored(connection: sa.Connection, batch: list[PlainEpisode]) -> dict[str, Episode]:
     """Return the stored form of the episodes whose ids are known. Refuse one that differs from it."""
     known, _ = _KNOWN_IDS_AND_LAST_ROLLOUTS.find(connection, [item.id for item in batch], (), run=None)
     return _repeated(connection, batch, known)
 
 
-def _repeated(connection: sa.Connection, batch: list[Encoded], known: Iterable[str]) -> dict[str, Episode]:
+def _repeated(connection: sa.Connection, batch: list[PlainEpisode], known: Iterable[str]) -> dict[str, Episode]:
     stored = {episode_id: find_episode(connection, episode_id) for episode_id in known}
     for item in batch:
         earlier = stored.get(item.id)
-        if earlier and not (item.named_rollout in (None, earlier.rollout) and _is_repeat(item.episode, earlier)):
+        if earlier and not _is_repeat(item, earlier):
             raise ConflictError(
                 f"A different episode is already recorded as {earlier.id}, and it is kept. Leave the id out."
             ).at("id")
     return stored
 
 
-def _is_repeat(episode: Episode, earlier: Episode) -> bool:
-    """Whether the two agree in all but what recording makes up and a late score adds."""
+def _is_repeat(item: PlainEpisode, earlier: Episode) -> bool:
+    """Whether the two episodes agree in all but what recording makes up and a late score adds."""
+    if item.named_rollout not in (None, earlier.rollout):
+        return False
+    episode = Episode.from_dict(item.fields)
     made_up = {"revision", "dir", "rollout", "supersedes", "finished_at", "group_id", "format_version"}
     amended = {"rewards", "weights", "metrics", "result", "reward"}
     ignored: Any = {**dict.fromkeys(made_up | amended, True), "traces": {"__all__": {"id", "format_version"}}}
@@ -113,32 +129,42 @@ def _is_repeat(episode: Episode, earlier: Episode) -> bool:
     return is_alike and Amendment.of(episode).applied_to(earlier) == earlier
 
 
-def _insert(run: LockedRun, batch: list[Encoded], last_rollouts: dict[int, int]) -> None:
-    keys, episodes, bodies = list[Row](), list[Row](), list[Row]()
+def _insert(run: LockedRun, batch: list[PlainEpisode], last_rollouts: dict[int, int]) -> None:
+    episodes, body_values, messages = list[Row](), list[Row](), list[Row]()
+    parts = [list[Row]() for _ in PART_TABLES]
     for item, placement in zip(batch, _place(run, batch, last_rollouts), strict=True):
-        item.placement = placement
+        item.place(placement)
         if earlier := placement.supersedes:
             run.totals.remove(find_episode(run.connection, earlier))
             run.log_stale = True
             with run.database.deferring(run.connection):
                 run.connection.execute(episode_rows.update().filter_by(id=earlier).values(superseded_by=item.id))
-        item.line, body = placed(item, placement)
         run.totals.add(item.figures)
         run.log_bytes += len(item.line)
         run.last_episode += 1
-        keys.append(key := (run.key, run.last_episode))
+        key = (run.key, run.last_episode)
+        body, its_messages = _body_and_messages(item)
         episodes.append((*key, placement.rollout, *item.row))
-        bodies.append((*key, body))
-    parts = (
-        [key + row for key, rows in zip(keys, of_table, strict=True) for row in rows]
-        for of_table in zip(*(item.parts for item in batch), strict=True)
-    )
-    for table, values in zip((episode_rows, body_rows, *PART_TABLES), (episodes, bodies, *parts), strict=False):
+        body_values.append((*key, body))
+        for row in its_messages:
+            messages.append(key + row)
+        for of_table, rows in zip(parts, item.parts, strict=True):
+            for row in rows:
+                of_table.append(key + row)
+    tables = (episode_rows, body_rows, message_rows, *PART_TABLES)
+    for table, rows in zip(tables, (episodes, body_values, messages, *parts), strict=True):
         if run.is_filled or table not in DERIVED_TABLES:  # otherwise the upgrade makes them, in order
-            run.database.insert(run.connection, table, values)
+            run.database.insert(run.connection, table, rows)
 
 
-def _place(run: LockedRun, batch: list[Encoded], last: dict[int, int]) -> list[Placement]:
+def _body_and_messages(item: PlainEpisode) -> tuple[str, list[Any]]:
+    fields = item.fields
+    body = fields | {"traces": [trace | {"messages": list(map(dict, trace["messages"]))} for trace in fields["traces"]]}
+    messages = bodies.take_apart(body)
+    return codec.dumps(body, is_plain_json=item.is_plain_json).decode(), messages
+
+
+def _place(run: LockedRun, batch: list[PlainEpisode], last: dict[int, int]) -> list[Placement]:
     """Give each episode its rollout, the next free one if it names none, and the id of the attempt that it replaces."""
     numbered = [(item.slot, item.rollout) for item in batch if item.rollout is not None]
     maybe_taken = (_place_key(slot, rollout) for slot, rollout in numbered if rollout <= last.get(slot, -1))
@@ -160,21 +186,22 @@ def amend_episode(run: LockedRun, record: Run, episode_id: str, amendment: Amend
     if (after := amendment.applied_to(before)) == before:
         return before
     after.revision = max(before.revision + 1, amendment.revision)
-    encoded = encode(record, after)
+    plain = plain_episode(record, after)
+    plain.place(Placement(after.rollout or 0, after.supersedes))
     changed = episode_rows.update().filter_by(id=episode_id)
     changed = changed.values(reward=real_column(after.reward), revision=after.revision)
     number, superseded_by = connection.execute(changed.returning(_episode.episode, _episode.superseded_by)).one()
 
-    _, body = placed(encoded, Placement(after.rollout or 0, after.supersedes))
+    body, _ = _body_and_messages(plain)
     new_body = body_rows.update().filter_by(run=run.key, episode=number).values(body=body)
     while not connection.execute(new_body).rowcount and unpack_last(run):  # another host may be archiving the run
         pass
     run.last_indexed = min(run.last_indexed, number - 1)
     connection.execute(score_rows.delete().filter_by(run=run.key, episode=number))
-    scores = encoded.parts[PART_TABLES.index(score_rows)]
+    scores = plain.parts[PART_TABLES.index(score_rows)]
     run.database.insert(connection, score_rows, [(run.key, number, *part) for part in scores])
     if superseded_by is None:
         run.totals.remove(before)
-        run.totals.add(encoded.figures)
+        run.totals.add(plain.figures)
     run.log_stale = True
     return after

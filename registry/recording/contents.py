@@ -33,21 +33,28 @@ def _labels(run: Run, model: str | None) -> dict[str, Any]:
 
 
 def episode_files(run: Run, episode: Episode, line: bytes) -> dict[str, bytes]:
-    """Return an episode directory's files but for attachments. `metadata.json` is last, and so marks a whole one."""
-    leaf = str(episode.dir).rpartition("/")[2]
-    metadata = _labels(run, episode.model) | {
-        "task": episode.task.id,
+    return files_of_episode(run, episode.to_dict(), line)
+
+
+def files_of_episode(run: Run, fields: dict[str, Any], line: bytes) -> dict[str, bytes]:
+    """Return the files of an episode's directory, but for attachments, from `Episode.to_dict()`.
+
+    `metadata.json` is last, and so marks a directory as whole.
+    """
+    leaf = fields["dir"].rpartition("/")[2]
+    metadata = _labels(run, fields.get("model")) | {
+        "task": fields["task"]["id"],
         "runId": run.id,
         "runDir": leaf,
         "attempt": attempt_of(run.id, leaf),
-        "status": episode.status,
-        "reward": real_column(episode.reward),
-        "episodeId": episode.id,
-        "traceIds": [trace.id for trace in episode.traces],
-        "envId": episode.env and episode.env.id,
-        "formatVersion": episode.format_version,
+        "status": fields.get("status"),
+        "reward": real_column(fields["reward"]),
+        "episodeId": fields["id"],
+        "traceIds": [trace["id"] for trace in fields["traces"]],
+        "envId": fields["env"].get("id"),
+        "formatVersion": fields["format_version"],
     }
-    result = {} if episode.result is None else {"scores/result.json": pretty(episode.result)}
+    result = {"scores/result.json": pretty(fields["result"])} if "result" in fields else {}
     return {"episode.json": line, **result, "metadata.json": pretty(metadata)}
 
 

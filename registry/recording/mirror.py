@@ -1,11 +1,13 @@
 """Keep a run's files in line with the database."""
 
+import logging
 import os
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -16,10 +18,12 @@ from ..db import Database, episode_rows, run_rows
 from ..errors import MirrorError, StorageError
 from ..queries import episode_fields, is_archived, load_run, log_frames, log_size
 from ..records import Episode, Run
-from .contents import config_bytes, episode_files, experiment_link, own_directory
-from .rows import Encoded
+from .contents import config_bytes, experiment_link, files_of_episode, own_directory
+from .packing import unpack_run
+from .rows import PlainEpisode
 
 _episode = episode_rows.c
+log = logging.getLogger("runreg")
 
 
 class Mirror:
@@ -30,6 +34,7 @@ class Mirror:
         self._run = run
         self.directory = RunDirectory(root, own_directory(run), run.id) if root and run.dir else None
         self._tree = self.directory if run.layout == "tree" else None
+        self.has_episode_directories = self._tree is not None
 
     @contextmanager
     def lock(self) -> Generator[None]:
@@ -64,6 +69,9 @@ class Mirror:
         """Refuse a directory that is not one of this run's."""
         if self._tree:
             self._tree.episode_path(episode_dir)
+
+    def is_reserved(self, episode_dir: str) -> bool:
+        return self._tree is not None and os.path.isdir(self._tree.episode_path(episode_dir))
 
     def release(self, episode_dir: str | None) -> None:
         if self._tree and episode_dir:
@@ -102,29 +110,36 @@ class Mirror:
                 if link := experiment_link(run):
                     atomic.write(self.directory.experiment_file, pretty(link), durable=True)
 
-    def add(self, batch: list[Encoded]) -> None:
+    def add(self, batch: list[PlainEpisode]) -> None:
         """Write newly committed episodes."""
         if self.directory and batch:
             with self._after_commit():
                 # The log last: when it has its expected size, the directories are known to be written too.
                 for item in batch if self._tree else ():
-                    self._write_episode(item.episode, item.line)
+                    self._write_episode(item.fields, item.line)
                 self.directory.append(item.line for item in batch)
 
     def amend(self, episodes: list[Episode], *, is_closed: bool) -> None:
         """Write amended episodes' directories. The logs wait for `catch_up`."""
         with self._after_commit():
             for episode in episodes:
-                self._write_episode(episode, episode.to_json() + b"\n")
+                self._write_episode(episode.to_dict(), episode.to_json() + b"\n")
                 if is_closed and self._tree and episode.dir:
                     atomic.sync_tree(Path(self._tree.episode_path(episode.dir)))
         if is_closed:
             self.write_run()
 
-    def _write_episode(self, episode: Episode, line: bytes) -> None:
-        if self._tree and episode.dir:
-            artifacts = [(item.name, item.sha256) for item in episode.artifacts]
-            self._tree.write_episode(episode.dir, episode_files(self._run, episode, line), artifacts)
+    def _write_episode(self, fields: dict[str, Any], line: bytes) -> None:
+        if self._tree and (directory := fields.get("dir")):
+            artifacts = [(item["name"], item["sha256"]) for item in fields["artifacts"]]
+            self._tree.write_episode(directory, files_of_episode(self._run, fields, line), artifacts)
+
+    def unarchive(self) -> None:
+        """Undo the archiving of a run that is about to be written to."""
+        if is_archived(self._database, self._run.id):
+            log.info("The run %s was archived, and is unpacked to be written to.", self._run.id)
+            unpack_run(self._database, self._run.id)
+            self.catch_up()
 
     def catch_up(self, *, thorough: bool = False) -> None:
         """Write again whatever a retry, a late score, archiving or a writer's death left out of date.
@@ -152,17 +167,19 @@ class Mirror:
 
     def _remove_other_form(self, directory: RunDirectory, *, archived: bool) -> None:
         """Finish archiving the run, or undoing that. The logs go last: while they are there, it is not finished."""
-        if not (logs := [log for log in directory.logs(archived=not archived) if log.is_file()]):
+        if not (logs := [path for path in directory.logs(archived=not archived) if path.is_file()]):
             return
         for leftover in list(directory.path.rglob(f".*{atomic.TEMPORARY_SUFFIX}")):  # of a try that was killed
             atomic.remove(leftover)
         for fields in episode_fields(self._database, self._run.id, superseded=None) if archived and self._tree else ():
             if "dir" in fields:
-                own = ["metadata.json", "episode.json", *["scores/result.json"] * ("result" in fields)]
+                own = ["metadata.json", "episode.json"]
+                if "result" in fields:
+                    own.append("scores/result.json")
                 directory.remove_episode(fields["dir"], own, (item["name"] for item in fields["artifacts"]))
         atomic.sync_tree(directory.path)
-        for log in logs:
-            atomic.remove(log)
+        for path in logs:
+            atomic.remove(path)
 
     def mark_current(self, directory: RunDirectory) -> None:
         """Note in the database that `traces.jsonl` has just been written from it."""
@@ -212,7 +229,7 @@ class Mirror:
             path = self._tree and "dir" in fields and self._tree.episode_path(fields["dir"])
             # An amended one may have been caught between two revisions.
             if path and (fields["revision"] > 1 or _written_size(path) != len(line)):
-                self._write_episode(Episode.from_dict(fields), line)
+                self._write_episode(fields, line)
             yield line
 
     def sync(self) -> None:

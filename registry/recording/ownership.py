@@ -9,8 +9,9 @@ import sqlalchemy as sa
 from ..db import Database, run_rows
 from ..errors import ConflictError, RunregError, StorageError
 from ..queries import load_run
-from ..records import Ending, Run
-from ..store import describe_owner, new_owner
+from ..records import Ending, Run, Secrets
+from ..store import Store, describe_owner, new_owner
+from .mirror import Mirror
 from .run_row import LockedRun, insert_run
 
 HEARTBEAT_SECONDS = 10  # the `runs` view calls a run crashed after 60 s without one
@@ -33,57 +34,86 @@ def unowned_run(connection: sa.Connection, run_id: str) -> Run:
     return run
 
 
-class Ownership:
-    """This process's hold on a run. Each transaction can be repeated, since the answer to its commit may be lost."""
+def require_unowned(store: Store, run_id: str) -> None:
+    """Refuse a run whose owner is alive."""
+    with store.read() as connection:
+        unowned_run(connection, run_id)
 
-    def __init__(self, database: Database, run_id: str) -> None:
-        self._database = database
-        self._run_id = run_id
+
+class Ownership:
+    """This process's hold on a run, as its owner or beside its owner.
+
+    Each transaction here can be repeated, since the answer to its commit may be lost.
+    """
+
+    def __init__(self, database: Database, run: Run, mirror: Mirror, secrets: Secrets) -> None:
+        self.is_open = False
+        """Whether this process may record into the run. It may be true even after `start` or `take_over` raised."""
+        self._database, self._run, self._run_id, self._mirror, self._secrets = database, run, run.id, mirror, secrets
         self._released = threading.Event()
-        self.claim: str | None = None
+        self._claim: str | None = None
         """Names this process, once it owns the run."""
         self._epoch = 0
 
-    def start(self, run: Run, *, served: bool) -> None:
-        """Insert a new run."""
+    @property
+    def is_owner(self) -> bool:
+        return self._claim is not None
+
+    def start(self, *, served: bool = False) -> None:
+        """Create the run, and own it. `served` marks the owner as a server, whose successor may go on with the run."""
         claim = new_owner(served=served)
 
         def insert(connection: sa.Connection) -> int:
-            if not connection.scalar(sa.select(run_rows.c.run).filter_by(id=run.id, owner=claim)):
-                insert_run(self._database, connection, run, claim)
+            if not connection.scalar(sa.select(run_rows.c.run).filter_by(id=self._run_id, owner=claim)):
+                insert_run(self._database, connection, self._run, claim)
             return 1
 
-        self._own(claim, self._database.write(insert))
+        with self._mirror.lock():
+            self._own(claim, self._database.write(insert))
+            self._mirror.open(claim)
 
-    def take_over(self, changes: dict[str, Any], *, served: bool) -> None:
-        """Become the owner of a run that has ended, or whose owner has died, and set these fields of it."""
+    def take_over(self, changes: dict[str, Any] | None = None, *, served: bool = False) -> None:
+        """Own a run that has ended or crashed, with `changes` to its record, and bring its files up to date."""
         claim = new_owner(served=served)
 
         def reopen(connection: sa.Connection) -> int:
             row = LockedRun(self._database, connection, self._run_id)
             if row.owner == claim:
                 return row.epoch
-            run = unowned_run(connection, self._run_id).changed(changes | Ending("running")._asdict())
+            run = unowned_run(connection, self._run_id).changed((changes or {}) | Ending("running")._asdict())
             row.update(run, owner=claim, epoch=row.epoch + 1, heartbeat_at=self._database.now)
             return row.epoch + 1
 
+        self._mirror.require_no_unknown_episodes()
         self._own(claim, self._database.write(reopen))
+        with self._mirror.lock():
+            self._mirror.unarchive()
+            self._mirror.open(claim)
+            self._mirror.catch_up(thorough=True)
 
     def join(self) -> None:
-        """Write beside the run's present owner, for as long as that keeps it open."""
+        """Write beside the run's present owner, for as long as the owner keeps the run open."""
         with self._database.read() as connection:
             self._epoch = connection.execute(sa.select(run_rows.c.epoch).filter_by(id=self._run_id)).scalar_one()
+        self.is_open = True
 
     def fence(self) -> None:
-        """Raise the epoch, so that only this process can still commit."""
+        """Keep out the processes that have joined the run, by raising its epoch."""
 
         def rise(connection: sa.Connection) -> int:
-            epoch = run_rows.update().filter_by(id=self._run_id, owner=self.claim).values(epoch=self._epoch + 1)
+            epoch = run_rows.update().filter_by(id=self._run_id, owner=self._claim).values(epoch=self._epoch + 1)
             return connection.execute(epoch).rowcount
 
         self._epoch += self._database.write(rise)
 
-    def require_open(self, row: LockedRun) -> None:
+    def require_open(self) -> None:
+        """Refuse a run that this process has finished."""
+        if not self.is_open:
+            raise RunClosedError(
+                f"The run {self._run_id} is finished and takes no more episodes. Nothing was recorded."
+            )
+
+    def require_held(self, row: LockedRun) -> None:
         """Refuse a run that has ended, or that has got a new owner and with it a new epoch."""
         if row.epoch != self._epoch:
             raise RunClosedError(
@@ -95,6 +125,22 @@ class Ownership:
             )
 
     def close(self, ending: Ending) -> None:
+        """Sync the run's files and, if this process owns the run, end it. A second call does nothing."""
+        if not self.is_open:
+            return
+        self.is_open = False
+        with self._mirror.lock():
+            try:
+                # The files first, so that a run which says that it has ended has them all.
+                if self.is_owner:
+                    self._mirror.catch_up()
+                self._mirror.sync()
+            finally:
+                if self.is_owner:
+                    self._end(ending._replace(error=ending.error and self._secrets.clean_message(ending.error)))
+                    self._mirror.close()
+
+    def _end(self, ending: Ending) -> None:
         def end(connection: sa.Connection) -> None:
             row = LockedRun(self._database, connection, self._run_id)
             if row.epoch != self._epoch:
@@ -107,11 +153,11 @@ class Ownership:
             self._released.set()
 
     def _own(self, claim: str, epoch: int) -> None:
-        self.claim, self._epoch = claim, epoch
+        self._claim, self._epoch, self.is_open = claim, epoch, True
         threading.Thread(target=self._beat, name=f"runreg heartbeat {self._run_id}", daemon=True).start()
 
     def _beat(self) -> None:
-        beat = run_rows.update().filter_by(id=self._run_id, owner=self.claim).values(heartbeat_at=self._database.now)
+        beat = run_rows.update().filter_by(id=self._run_id, owner=self._claim).values(heartbeat_at=self._database.now)
         while not self._released.wait(HEARTBEAT_SECONDS):
             try:
                 if not self._database.write(lambda connection: connection.execute(beat).rowcount):

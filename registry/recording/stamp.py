@@ -1,100 +1,35 @@
 """The one place that gives an episode and its traces their ids and provenance."""
 
 import re
-from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from ...layout.blobs import Blobs
-from ...layout.names import artifact_path, distinct_models, sortable_id
+from ...layout.names import distinct_models, sortable_id
 from ...layout.root import FORMAT_VERSION
-from ...layout.values import MAX_BYTES, as_dict, too_large
+from ...layout.values import MAX_BYTES, too_large
 from ..errors import ConflictError, InputError
 from ..records import (
     NO_PARENT,
-    Artifact,
     Env,
     Episode,
+    Failure,
     Message,
     Run,
     RunRef,
     Secrets,
-    Task,
     Trace,
     TrainableRule,
     Usage,
     extract_images,
-    task_hash,
 )
+from .attachments import ArtifactFiles
 from .prices import Pricer
-
-Recordable = Episode | Trace | dict[str, Any]
-TaskLike = Task | str | int | dict[str, Any]
+from .task_ids import TaskLike, identify_task
+from .validation import Recordable, own_copy
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
-
-
-def own_copy(given: Recordable) -> Episode:
-    """Return a deep, validated copy as an episode, so that neither the caller nor we can change the other's record."""
-    if isinstance(given, Trace) or "messages" in as_dict(given):
-        trace = copy_trace(given)
-        return Episode(traces=[trace], started_at=trace.started_at, finished_at=trace.finished_at)
-    fields: Any = given.__dict__ if isinstance(given, Episode) else given
-    traces: Any = as_dict(fields).get("traces")
-    if isinstance(traces, (list, tuple)):
-        fields = fields | {"traces": _copy_traces(traces)}  # pyright: ignore[reportUnknownArgumentType]
-    return Episode.from_dict(fields)
-
-
-def _copy_traces(given: Iterable[object]) -> list[Trace]:
-    copies: list[Trace] = []
-    try:
-        for trace in given:
-            copies.append(copy_trace(trace))
-    except InputError as error:
-        error.at("traces", len(copies))
-        raise
-    return copies
-
-
-def copy_trace(given: object) -> Trace:
-    return Trace.from_dict(given.__dict__ if isinstance(given, Trace) else given)
-
-
-class ArtifactFiles:
-    """The files of one episode's artifacts, which must not collide."""
-
-    def __init__(self, artifacts: Iterable[Artifact] = ()) -> None:
-        self._files: dict[str, Artifact] = {}
-        self._directories: dict[str, Artifact] = {}
-        for artifact in artifacts:
-            self.add(artifact)
-
-    def is_new(self, new: Artifact) -> bool:
-        """Whether `new` is not there yet. Refuse it if its file would collide with another's."""
-        path, parents = _file_of(new)
-        old = self._files.get(path) or self._directories.get(path)
-        if old and (old.name, old.sha256) == (new.name, new.sha256):
-            return False
-        if old := old or next((self._files[parent] for parent in parents if parent in self._files), None):
-            raise ConflictError(
-                f"The attachment {new.name!r} would overwrite {old.name!r}, which is kept. Give it another name."
-            ).at("artifacts")
-        return True
-
-    def add(self, new: Artifact) -> bool:
-        """Like `is_new`, and take the file."""
-        if is_new := self.is_new(new):
-            path, parents = _file_of(new)
-            self._files[path] = new
-            self._directories |= dict.fromkeys(parents, new)
-        return is_new
-
-
-def _file_of(artifact: Artifact) -> tuple[str, list[str]]:
-    """Return an artifact's path as a file system that ignores case sees it, and the directories above it."""
-    *parents, path = accumulate(artifact_path(artifact.name).casefold().split("/"), "{}/{}".format)
-    return path, parents
 
 
 class Stamper:
@@ -102,35 +37,40 @@ class Stamper:
 
     def __init__(self, run: Run, blobs: Blobs, secrets: Secrets, trainable: TrainableRule) -> None:
         self._run = run
+        self._run_ref = RunRef(id=run.id, type=run.kind)
         self._blobs = blobs
         self._secrets = secrets
         self._trainable = trainable
         self._pricer = Pricer(run)
 
-    def stamp(self, given: Recordable, task: TaskLike | None = None) -> Episode:
-        """Return a stamped copy of `given`. Only its directory and its rollout number are still to come."""
+    def stamp(self, given: Recordable, task: TaskLike | None = None, *, ended_now: bool = True) -> Episode:
+        """Validate `given`, and return a stamped copy for `Appender.submit`. Its directory and rollout come later.
+
+        `ended_now` is false for an episode that ended elsewhere, as in an import. Such an episode keeps its directory,
+        and gets no time of ending. The copies share the run's `run` and `env`, so they are never handed to users.
+        """
         episode = own_copy(given)
         self._check(episode)
         was_stored = bool(episode.id and episode.run)  # its costs and its format then stay as they were recorded
-        if not was_stored:
-            _raise_format(episode)
-        episode.id = episode.id or sortable_id()
-        episode.run = run = RunRef(id=self._run.id, type=self._run.kind)
-        episode.env = env = self._env(episode.env)
-        if (task := identify_task(episode, task)) is not episode.task:
-            episode.task = task
+        episode_id, env, task = episode.id or sortable_id(), self._env(episode.env), identify_task(episode, task)
         # A stored episode keeps an unknown model, though its run may have got one since. Its rollout depends on it.
-        episode.model = model = None if was_stored and episode.model is None else self._model(episode)
+        model = None if was_stored and episode.model is None else self._model(episode)
+        provenance: dict[str, Any] = {"run": self._run_ref, "env": env, "task": task}
+        if not was_stored:  # a new episode that was made from an old record, as in a rescore, may have new fields
+            provenance["format_version"] = FORMAT_VERSION
+        vars(episode).update(provenance, id=episode_id, model=model)
         for trace in episode.traces:
-            trace.id, trace.episode_id = trace.id or sortable_id(), episode.id
-            trace.run, trace.env, trace.task = run, env, task
+            vars(trace).update(provenance, id=trace.id or sortable_id(), episode_id=episode_id)
             self._settle_agent(trace, model)
             if not was_stored:
                 self._pricer.price(trace)
             _sum_up_calls(trace)
-        self._clean_errors(episode)
+        self._clean_and_store_blobs(episode)
         _settle_status(episode)
-        self._store_artifacts(episode)
+        if ended_now:
+            vars(episode).update(finished_at=episode.finished_at or datetime.now(UTC), dir=None)
+            if episode.status == "error" and not episode.error:
+                episode.error = Failure()
         return episode
 
     def prepare(self, adds: Episode, before: Sequence[int]) -> None:
@@ -140,22 +80,13 @@ class Stamper:
         adds.model = adds.model and self._model(adds)
         for trace in adds.traces:
             trace.agent.sampling = self._secrets.clean_config(trace.agent.sampling)
-        self._clean_errors(adds)
-        self._store_artifacts(adds)
+        self._clean_and_store_blobs(adds)
 
     def _check(self, episode: Episode, before: Sequence[int] = ()) -> None:
+        self._check_id(episode)
         size = 0
-        for record in (episode, *episode.traces):
-            if record.id and not _ID.fullmatch(record.id):
-                raise InputError(f"{record.id[:200]!r} cannot be an id: use up to 128 letters, digits and . _ : -").at(
-                    "id"
-                )
-            if record.id and record.run and record.run.id != self._run.id:
-                raise ConflictError(
-                    f"{record.id} was recorded in the run {record.run.id}, and an id is used once. "
-                    "Record the object that you built, not the stamped one that came back."
-                ).at("run")
         for number, trace in enumerate(episode.traces):
+            self._check_id(trace)
             start = before[number] if before else 0
             for position, message in enumerate(trace.messages, start):
                 size += len(message.content or "") + len(message.reasoning or "")
@@ -169,10 +100,22 @@ class Stamper:
         if size > MAX_BYTES:
             raise too_large()
 
+    def _check_id(self, record: Episode | Trace) -> None:
+        if not record.id:
+            return
+        if not _ID.fullmatch(record.id):
+            reason = f"{record.id[:200]!r} cannot be an id: use up to 128 letters, digits and . _ : -"
+            raise InputError(reason).at("id")
+        if record.run and record.run.id != self._run.id:
+            raise ConflictError(
+                f"{record.id} was recorded in the run {record.run.id}, and an id is used once. "
+                "Record the object that you built, not the stamped one that came back."
+            ).at("run")
+
     def _env(self, given: Env | None) -> Env:
         own = self._run.env
         if given is None or given == own or given == Env() or given == Env(id=own.id):
-            return own.clone()
+            return own
         if own.id is not None and given.id != own.id:
             raise InputError(f"The episode is of the environment {given.id!r}, but the run is of {own.id!r}.").at("env")
         return given.model_copy(update={"args": self._secrets.clean_config(given.args)})
@@ -201,19 +144,21 @@ class Stamper:
         if agent.trainable and not self._trainable.allows(agent.name, agent.model, model):
             agent.trainable = False
 
-    def _clean_errors(self, episode: Episode) -> None:
-        failures = [episode.error]
+    def _clean_and_store_blobs(self, episode: Episode) -> None:
+        """Take secrets out of error texts, move large inline images into blobs, and check each artifact's content."""
+        prompt = episode.task.prompt
+        with_parts: list[Message] = []
+        if episode.error:
+            self._clean_failure(episode.error)
         for trace in episode.traces:
-            failures += [trace.error] + [call.error for call in trace.calls]
+            for record in (trace, *trace.calls):
+                if record.error:
+                    self._clean_failure(record.error)
             for message in trace.messages:
-                if message.extra and message.extra.get("is_error") and isinstance(message.content, str):
+                if type(message.content) is list:
+                    with_parts.append(message)
+                elif message.extra and message.extra.get("is_error") and isinstance(message.content, str):
                     message.content = self._secrets.clean_message(message.content)  # a tool's exception
-        for failure in filter(None, failures):
-            failure.message = self._secrets.clean_message(failure.message)
-            failure.traceback = failure.traceback and self._secrets.clean_message(failure.traceback)
-
-    def _store_artifacts(self, episode: Episode) -> None:
-        """Check that each artifact has its content, and move large inline images into blobs."""
         for artifact in episode.artifacts:
             if artifact.path is not None and self._run.layout != "adopted":
                 reason = f"The artifact {artifact.name!r} names a path. Add it with `attach()`."
@@ -222,13 +167,23 @@ class Stamper:
                 raise InputError(
                     f"The store has no content for the artifact {artifact.name!r}. Attach or upload it first."
                 ).at("artifacts")
-        messages = [message for trace in episode.traces for message in trace.messages]
-        if isinstance(episode.task.prompt, list):
-            messages += episode.task.prompt
-        if in_parts := [message for message in messages if isinstance(message.content, list)]:
-            episode.artifacts += extract_images(in_parts, self._blobs.put)
+        if with_parts or isinstance(prompt, list):
+            with_parts += prompt if isinstance(prompt, list) else ()
+            episode.artifacts += extract_images(with_parts, self._blobs.put)
         if episode.artifacts:
             episode.artifacts = list(filter(ArtifactFiles().add, episode.artifacts))
+
+    def _clean_failure(self, failure: Failure) -> None:
+        failure.message = self._secrets.clean_message(failure.message)
+        failure.traceback = failure.traceback and self._secrets.clean_message(failure.traceback)
+
+
+def may_use_blobs(episode: Episode) -> bool:
+    """Whether stamping the episode may wait for the disk or a bucket: it has artifacts, or messages with parts."""
+    prompt = episode.task.prompt
+    conversations = [trace.messages for trace in episode.traces] + ([prompt] if isinstance(prompt, list) else [])
+    contents = (getattr(message, "content", []) for messages in conversations for message in messages)
+    return bool(episode.artifacts) or any(isinstance(content, list) for content in contents)
 
 
 def as_group(stamped: list[Episode]) -> list[Episode]:
@@ -246,52 +201,6 @@ def as_group(stamped: list[Episode]) -> list[Episode]:
     return stamped
 
 
-def identify_task(episode: Episode, given: TaskLike | None = None) -> Task:
-    """Return the episode's task, with its id and hash filled in."""
-    named = [episode.task] if given is None else [Task.from_dict(given), episode.task]
-    named += [trace.task for trace in episode.traces if trace.task]
-    task = _fullest(named) if len(named) > 1 else episode.task
-    task.hash = task.hash or task_hash(task.messages() if task.prompt else _opening(episode), task.answer)
-    if not task.id:
-        if not task.hash:
-            raise InputError(
-                "The episode has no task: give it a task id, a prompt, or a trace with a user message."
-            ).at("task")
-        task.id = task.hash
-    return task
-
-
-def _fullest(named: list[Task]) -> Task:
-    """Of several mentions of one task, return the one that says most, with the id that any of them has."""
-    ids = list(dict.fromkeys(task.id for task in named if task.id))
-    if len(ids) > 1:
-        raise InputError(f"One episode names two tasks, {ids[0]!r} and {ids[1]!r}. It was not recorded.").at("task")
-    task = next((task for task in named if task.prompt is not None or task.answer is not None), None)
-    task = task or next((task for task in named if task.id or task.hash or task.data), None)
-    task = task or next((task for task in named if task.source or task.system_prompt), named[0])
-    task.id = ids[0] if ids else ""
-    return task
-
-
-def _opening(episode: Episode) -> list[Message]:
-    """Return the messages that the first agent was shown before it answered."""
-    messages = episode.traces[0].messages if episode.traces else []
-    first_answer = None
-    for position, message in enumerate(messages):
-        if message.sampled:
-            return messages[:position]
-        if first_answer is None and message.role == "assistant":
-            first_answer = position
-    return messages[:first_answer]
-
-
-def _raise_format(episode: Episode) -> None:
-    """Give a new episode today's format. One that was made from an old record, as in a rescore, may have new fields."""
-    for record in (episode, *episode.traces):
-        if record.format_version < FORMAT_VERSION:
-            record.format_version = FORMAT_VERSION
-
-
 def _settle_status(episode: Episode) -> None:
     if episode.status == "ok":
         if episode.error:
@@ -299,7 +208,7 @@ def _settle_status(episode: Episode) -> None:
         return
     for trace in episode.traces:
         if trace.error and not episode.error:
-            episode.error = trace.error.clone()
+            episode.error = trace.error
     episode.status = "error" if episode.error or episode.status else "ok"
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from math import isclose
 from typing import Any, Self
 
 from ...layout.values import same
@@ -18,6 +19,8 @@ class Amendment:
     result: Any = None
     revision: int = 1
     """The least revision that the amended episode gets, so that a copy keeps that of its original."""
+    is_new: bool = False
+    """Whether the scores are given now. Scores that are copied from a stored episode are applied as they stand."""
 
     @classmethod
     def of(cls, episode: Episode) -> Self:
@@ -27,7 +30,8 @@ class Amendment:
     def parse(cls, rewards: Mapping[str, Any] | float | None, metrics: Mapping[str, Any] | None, result: Any) -> Self:
         """Validate the arguments of `score()`."""
         named = rewards if isinstance(rewards, Mapping) else {} if rewards is None else {LONE_REWARD: rewards}
-        return cls.of(Episode.from_dict({"rewards": dict(named), "metrics": metrics or {}, "result": result}))
+        given = Episode.from_dict({"rewards": dict(named), "metrics": metrics or {}, "result": result})
+        return cls(given.rewards, given.weights, given.metrics, given.result, is_new=True)
 
     def split(self, episode: Episode) -> tuple[Self, list[tuple[str, str, Any]]]:
         """Return what can be added to `episode`, and the kind, name and value of each score that it has otherwise."""
@@ -47,6 +51,21 @@ class Amendment:
                 kept = replace(kept, metrics=_without(kept.metrics, name))
         return kept, taken
 
+    def _without_rewards_of_traces(self, episode: Episode) -> Self:
+        """Leave out the rewards that the episode's traces hold, which would count twice. Refuse another value."""
+        kept = self
+        for name, score in self.rewards.items():
+            if episode.rewards.get(name) is not None or (held := _reward_of_traces(episode, name)) is None:
+                continue
+            weights = {trace.weights.get(name, 1.0) for trace in episode.counted_traces()}
+            if not _is_close(score, held) or (name in self.weights and self.weights[name] not in weights):
+                raise ConflictError(
+                    f"The episode already has the reward {name!r} ({held!r}) from its traces, and it is kept. "
+                    "Use another name, or correct the grade with `runs label EPISODE reward=VALUE`."
+                )
+            kept = replace(kept, rewards=_without(kept.rewards, name), weights=_without(kept.weights, name))
+        return kept
+
     def applied_to(self, episode: Episode) -> Episode:
         """Return a copy of `episode` with these scores. Raise ConflictError if that would replace one."""
         for kind, name, value in self.split(episode)[1]:
@@ -55,9 +74,28 @@ class Amendment:
             raise ConflictError(
                 f"The episode already has the {kind} {name!r} ({value!r:.80}), and it is kept. Use another name."
             )
-        changes = {name: getattr(episode, name) | getattr(self, name) for name in ("rewards", "weights", "metrics")}
+        added = self._without_rewards_of_traces(episode) if self.is_new else self
+        changes = {name: getattr(episode, name) | getattr(added, name) for name in ("rewards", "weights", "metrics")}
         result = self.result if episode.result is None else episode.result
         return episode.model_copy(update=changes | {"result": result})
+
+
+def without_repeated_rewards(episode: Episode) -> Episode:
+    """Return a copy of an episode without the rewards of its own that its traces hold too, with the same value."""
+    rewards, weights = episode.rewards, episode.weights
+    for name, score in episode.rewards.items():
+        if (held := _reward_of_traces(episode, name)) is not None and _is_close(score, held):
+            rewards, weights = _without(rewards, name), _without(weights, name)
+    return episode.model_copy(update={"rewards": rewards, "weights": weights})
+
+
+def _reward_of_traces(episode: Episode, name: str) -> float | None:
+    scores = [score for trace in episode.counted_traces() if (score := trace.rewards.get(name)) is not None]
+    return sum(scores) / len(scores) if scores else None
+
+
+def _is_close(score: float | None, held: float) -> bool:
+    return score is None or same(score, held) or isclose(score, held)
 
 
 def _without(scores: dict[str, Any], name: str) -> dict[str, Any]:

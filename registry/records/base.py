@@ -74,10 +74,6 @@ class Part(Record):
 
     model_config = ConfigDict(revalidate_instances="always")
 
-    def clone(self) -> Self:
-        """Internal: a deep copy, and a quicker one than `model_copy` makes."""
-        return self.__pydantic_validator__.validate_python(self)
-
 
 def explain(error: ValidationError) -> str:
     """The first few faults on one line, without the values, which may be huge or secret."""

@@ -13,7 +13,7 @@ from .trace import Failure, Trace
 from .usage import Count
 
 PLACEMENT = ("rollout", "supersedes")
-"""Settled only inside the commit. They come last in the JSON, so that the rest can be encoded beforehand."""
+"""The fields that only the commit settles. Stored records have them last."""
 
 
 class Artifact(Part):
@@ -65,10 +65,13 @@ class Episode(Record):
     @property
     def reward(self) -> float | None:
         """The mean over scored, trainable traces (all scored ones if none is trainable), plus its own rewards."""
-        counted = [trace for trace in self.traces if trace.agent.trainable] or self.traces
-        rewards = [reward for trace in counted if (reward := trace.reward) is not None]
+        rewards = [reward for trace in self.counted_traces() if (reward := trace.reward) is not None]
         own = weighted_sum(self.rewards, self.weights)
         return sum(rewards) / len(rewards) + (own or 0.0) if rewards else own
+
+    def counted_traces(self) -> list[Trace]:
+        """Return the traces whose rewards make the episode's: the trainable ones, or all if none is trainable."""
+        return [trace for trace in self.traces if trace.agent.trainable] or self.traces
 
     def to_dict(self) -> dict[str, Any]:
         fields = super().to_dict()

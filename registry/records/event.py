@@ -1,4 +1,4 @@
-"""An event: what one step adds to an episode that is still open."""
+"""An event: one addition to an episode that is still open."""
 
 from functools import cache
 

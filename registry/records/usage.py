@@ -59,7 +59,7 @@ class Usage(Part):
     def total(cls, usages: Sequence[Self | None]) -> Self | None:
         """The sum. A figure that any part lacks is unknown, except for the breakdowns, which parts omit at 0."""
         if len(usages) == 1 and (only := usages[0]) and only.input_tokens is not None and not only.cost_source:
-            return only.clone()
+            return only.model_copy()
         sums: dict[str, Any] = {}
         for name in ("input_tokens", "output_tokens", "cost", *_BREAKDOWNS):
             known = [value for usage in usages if (value := getattr(usage, name, None)) is not None]

@@ -12,11 +12,9 @@ from ..catalog import served_runs
 from ..errors import ConflictError, NotFoundError, RunregError, StorageError
 from ..formats import otel
 from ..live import LiveRun
-from ..queries import open_episodes
-from ..recording import CRASHED, RunClosedError, RunWriter, end_open_episodes
+from ..recording import CRASHED, OpenEpisode, RunClosedError, RunWriter, end_open_episodes, open_episode_ids
 from ..records import Run, Secrets, Status
 from ..registry import Registry
-from .episodes import RemoteEpisode
 
 log = logging.getLogger("runreg")
 
@@ -38,10 +36,25 @@ class Held:
     """A run that this server owns."""
 
     live: LiveRun
-    episodes: dict[str, RemoteEpisode] = field(default_factory=dict[str, RemoteEpisode])
-    """The open ones."""
+    episodes: dict[str, OpenEpisode | None]
+    """The open episodes. None stands for one that is still to be read from the database."""
     heard_at: float = field(default_factory=time.monotonic)
     requests: int = 0
+    _loading: threading.Lock = field(default_factory=threading.Lock)
+
+    def episode(self, episode_id: str, *, create: bool = False) -> OpenEpisode | None:
+        """Return the open episode with this id. If there is none, `create` makes one that has not begun."""
+        with self._loading:
+            episode = self.episodes.get(episode_id)
+            if episode is None and episode_id in self.episodes:
+                episode = OpenEpisode.load(self.live.writer, episode_id)
+            if episode is None and create:
+                episode = OpenEpisode(self.live.writer, episode_id)
+            if episode is None:
+                self.episodes.pop(episode_id, None)
+            else:
+                self.episodes[episode_id] = episode
+            return episode
 
 
 class HeldRuns:
@@ -95,19 +108,23 @@ class HeldRuns:
             has_ended.set()
 
     def start(self, fields: dict[str, Any]) -> str:
-        registry = self._registry()
-        writer = registry.new_writer(fields, self._secrets)
-        self._hold(registry, writer, lambda: writer.start(served=True))
+        writer = RunWriter.for_new_run(self._registry().store, fields, self._secrets)
+        self._hold(writer, lambda: writer.ownership.start(served=True))
         return writer.run.id
 
-    def resume(self, run_id: str) -> None:
-        """Own the run, whatever became of it, and record its open episodes as crashed."""
+    def resume(self, run_id: str, *, retry_failed: bool) -> None:
+        """Own the run, whatever became of it, and record its open episodes as crashed.
+
+        With `retry_failed`, a new episode without a rollout number supersedes a failed episode of its task.
+        """
         with self._changing:
             if run_id not in self._held:
                 self._reopen(run_id)
             held = self._withdraw(run_id)
             try:
                 end_open_episodes(held.live.writer, CRASHED)
+                if retry_failed:
+                    held.live.writer.appender.retry_failed()
             finally:
                 self._hold_open(held.live)
 
@@ -166,20 +183,18 @@ class HeldRuns:
     def _reopen(self, run_id: str) -> None:
         registry = self._registry()
         registry.store.upgrade()
-        writer = registry.stored_writer(registry.get_run(run_id), self._secrets)
-        self._hold(registry, writer, lambda: writer.take_over({}, served=True))
+        writer = RunWriter.for_stored_run(registry.store, registry.get_run(run_id), self._secrets)
+        self._hold(writer, lambda: writer.ownership.take_over(served=True))
 
-    def _hold(self, registry: Registry, writer: RunWriter, open_: Callable[[], None]) -> None:
+    def _hold(self, writer: RunWriter, open_: Callable[[], None]) -> None:
         try:
             open_()
         finally:
-            if writer.is_open:  # it may own the run even though its files could not be written
-                self._hold_open(LiveRun(registry.store, writer))
+            if writer.ownership.is_open:  # it may own the run even though its files could not be written
+                self._hold_open(LiveRun(writer))
 
     def _hold_open(self, live: LiveRun) -> None:
-        with live.writer.read() as connection:
-            ids = [row["id"] for row in open_episodes(connection, live.id)]
-        self._held[live.id] = Held(live, {name: RemoteEpisode(live.writer, name) for name in ids})
+        self._held[live.id] = Held(live, dict.fromkeys(open_episode_ids(live.writer)))
 
     def _close_if_silent(self, run_id: str) -> None:
         with self._changing, ExitStack() as steps:

@@ -8,12 +8,20 @@ from ...layout.names import sortable_id
 from ...layout.values import as_dict, as_text
 from ..catalog import resolve_run
 from ..errors import ConflictError, InputError
-from ..live import LiveRun, stamp_now, store_attachment
+from ..live import LiveRun
 from ..queries import run_of_episode, run_of_open_episode
-from ..recording import change_run, runreg_version, writer_of
+from ..recording import (
+    EpisodeEndedError,
+    OpenEpisode,
+    RunWriter,
+    change_run,
+    own_copy,
+    runreg_version,
+    store_attachment,
+)
 from ..records import Amendment, Artifact, Episode, Failure, Run, Secrets, Status
 from ..registry import Registry
-from .episodes import NotOpenError, RemoteEpisode
+from .episodes import commit_addition, commit_beginning
 from .holding import Held, HeldRuns, NotHeldError
 
 
@@ -42,13 +50,13 @@ class RemoteRuns:
 
     def resume(self, run: str) -> Run:
         """Reopen a run, or begin anew with one that is open here. Its open episodes are recorded as crashed."""
-        self.held.resume(run_id := self._id(run))
+        self.held.resume(run_id := self._id(run), retry_failed=True)
         return self._registry().get_run(run_id)
 
     def recorded(self, run: str, **which: Any) -> list[tuple[str, int]]:
         """Return what `LiveRun.recorded` would, in order."""
         registry = self._registry()
-        return sorted(LiveRun(registry.store, writer_of(registry.store, registry.get_run(run))).recorded(**which))
+        return sorted(LiveRun(RunWriter(registry.store, registry.get_run(run))).recorded(**which))
 
     def heartbeat(self, run: str) -> Run:
         """Note that the run's client is alive, as every write does."""
@@ -66,60 +74,68 @@ class RemoteRuns:
             return change_run(self._registry().store, ended.run.id, lambda _: {})
         return self._registry().get_run(run_id)
 
-    def record(self, run: str, episodes: Sequence[Any]) -> list[Episode]:
-        """Commit the episodes, all or none. One whose id is recorded already is returned as it is stored."""
+    def record(self, run: str, episodes: Sequence[Any]) -> list[dict[str, Any]]:
+        """Commit the episodes, all or none, and return their fields as stored. One may have been recorded already."""
         episodes = [_with_episode_id(given) for given in episodes]
         try:
             with self._using(run) as held:
-                return held.live.writer.submit(_stamped(held, episodes))
+                submission = held.live.writer.appender.submit(_stamped(held, episodes))
+                submission.wait()
+                return submission.fields()
         except NotHeldError as error:  # a request that is sent again may arrive after the finish
-            if (stored := writer_of(self._registry().store, error.run, self._secrets).repeats_of(episodes)) is None:
+            writer = RunWriter(self._registry().store, error.run, self._secrets)
+            if (stored := writer.appender.stored_repeats(map(writer.stamper.stamp, episodes))) is None:
                 raise
-            return stored
+            return [episode.to_dict() for episode in stored]
 
     def put_blob(self, run: str, name: str, data: bytes, media_type: str | None) -> Artifact:
         """Store content, and return the artifact by which an episode can name it."""
         with self._using(run) as held:
-            return store_attachment(held.live.writer, name, data, media_type)
+            return store_attachment(held.live.writer.blobs, name, data, media_type)
 
     def open_episode(self, run: str, fields: Any) -> str:
         """Begin an episode with these fields of `Episode`, and return its id."""
         fields = _with_episode_id(fields)
         episode_id = as_text(as_dict(fields).get("id")) or sortable_id()
         with self._using(run) as held:
-            episode = held.episodes.setdefault(episode_id, RemoteEpisode(held.live.writer, episode_id))
+            episode = held.episode(episode_id, create=True)
+            assert episode is not None
             try:
-                episode.open(fields)
+                commit_beginning(held.live.writer.store, episode, fields)
             except InputError:
-                if not episode.is_open:
+                if not episode.has_events:
                     held.episodes.pop(episode_id, None)
+                raise
+            except BaseException:
+                held.episodes[episode_id] = None  # only the database knows whether the beginning was committed
                 raise
             held.episodes[episode_id] = episode
         return episode_id
 
     @contextmanager
-    def _open(self, episode_id: str) -> Generator[tuple[Held, RemoteEpisode]]:
+    def _open(self, episode_id: str) -> Generator[tuple[Held, OpenEpisode]]:
         if (run_id := self.held.run_of(episode_id)) is None:
             with self._registry().store.read() as connection:
                 if (run_id := run_of_open_episode(connection, episode_id)) is None:
                     run_of_episode(connection, episode_id)  # refuses an id that is unknown
-                    raise NotOpenError(episode_id)
+                    raise EpisodeEndedError(episode_id)
         with self._using(run_id) as held:
-            if (episode := held.episodes.get(episode_id)) is None:
-                raise NotOpenError(episode_id)
+            if (episode := held.episode(episode_id)) is None:
+                raise EpisodeEndedError(episode_id)
             yield held, episode
 
     def append(
         self, episode_id: str, key: str | None, trace: int, artifacts: Any, call: Any, fields: dict[str, Any]
     ) -> int:
-        """Commit a step of an open episode. See `RemoteEpisode.append`."""
+        """Commit an addition to an open episode. See `commit_addition`."""
         with self._open(episode_id) as (_, episode):
-            return episode.append(key, trace, artifacts, call, fields)
+            return commit_addition(episode, key, trace, artifacts, call, fields)
 
     def score(self, episode_id: str, rewards: Any, metrics: Any, result: Any) -> Episode:
         """Add scores to an episode, whether it is open or recorded."""
-        with suppress(NotOpenError), self._open(episode_id) as (_, still_open):
-            return still_open.score(Amendment.parse(rewards, metrics, result))
+        with suppress(EpisodeEndedError), self._open(episode_id) as (_, still_open), still_open.lock:
+            still_open.score(Amendment.parse(rewards, metrics, result), commit=True)
+            return own_copy(still_open.whole())
         episode = self._registry().score(episode_id, rewards, metrics=metrics, result=result)
         self.held.heard_from(episode.run.id if episode.run else "")
         return episode
@@ -129,10 +145,10 @@ class RemoteRuns:
         scores, failure = Amendment.parse(rewards, metrics, result), Episode.from_dict({"error": error}).error
         try:
             with self._open(episode_id) as (held, episode):
-                saved = episode.finish(scores, failure)
+                saved = episode.finish(failure, scores)
                 held.episodes.pop(episode_id, None)
                 return saved
-        except NotOpenError:
+        except EpisodeEndedError:
             stored = self._registry().get_episode(episode_id)
             if scores.applied_to(stored) == stored and self._ended_with(stored, failure):
                 return stored
@@ -158,7 +174,7 @@ def _stamped(held: Held, episodes: Sequence[Any]) -> list[Episode]:
     stamped: dict[str, Episode] = {}
     for position, given in enumerate(episodes):
         try:
-            episode = stamp_now(held.live.writer, given)
+            episode = held.live.writer.stamper.stamp(given)
             if episode.id in held.episodes:
                 raise ConflictError(f"The episode {episode.id} is open. Append to it, or finish it.").at("id")
             if stamped.setdefault(episode.id, episode) is not episode:

@@ -172,7 +172,7 @@ class SpanReceiver:
                         queued.append((ready, _enqueue(writer, ready.tree, ready.earlier)))
                 for ready, submission in queued:
                     with self._refusals(ready):
-                        writer.result(submission)
+                        submission.wait()
                         done.append(ready)
         return done
 
@@ -194,7 +194,7 @@ class SpanReceiver:
         if earlier and earlier.run:
             run = registry.get_run(earlier.run.id)
             if run.status != "running":
-                self._runs.resume(run.id)
+                self._runs.held.resume(run.id, retry_failed=False)
                 ended = None if run.status == "crashed" else run.ending
         else:
             fields, store = run_fields(tree.head), registry.store
@@ -216,8 +216,8 @@ def _group(span: Span) -> str:
 
 def _enqueue(writer: RunWriter, tree: SpanTree, earlier: Episode | None) -> Submission:
     if tree.model and tree.model not in writer.run.models:
-        writer.add_model(tree.model)
-    episode = writer.stamp(tree.episode(writer.blobs.put, earlier))
+        writer.editor.add_model(tree.model)
+    episode = writer.stamper.stamp(tree.episode(writer.blobs.put, earlier), ended_now=False)
     if earlier:  # stamping fills in a model that was unknown, which would make this another rollout
         episode.model = earlier.model
-    return writer.enqueue([episode])
+    return writer.appender.submit([episode])

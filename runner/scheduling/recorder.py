@@ -1,103 +1,89 @@
-"""Record episodes off the event loop."""
+"""Hand a run's episodes to its queue, and wait for their commits without blocking the event loop."""
 
 import asyncio
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any, TypeVar
 
 from ...registry import Episode, Failure, InputError, LiveRun, RunregError, Task
-from ...registry.live import stamp_now
-from ...registry.recording import Draft, Submission, as_group
+from ...registry.recording import OpenEpisode, Submission, as_group, may_use_blobs
 from ...registry.records import Event
 
-Outcome = list[Episode] | RunregError
-"""The episodes as they are stored, or why they are not."""
-_Group = tuple[Iterable[Episode], list[str]]
-"""Episodes that commit together, and the ids of the open ones that they complete."""
-_A = TypeVar("_A")
 _T = TypeVar("_T")
 
 
 class Recorder:
-    """Hands episodes to the run's writer. Each caller waits for its commit, so the concurrency bounds what is held."""
+    """Each caller waits for its commit, so the run's concurrency bounds how many episodes are held in memory."""
 
     def __init__(self, run: LiveRun, *, grouped: bool, is_replay: bool) -> None:
         """`is_replay` is for stored episodes that are scored again, and so did not end now."""
-        self._writer = run.writer
-        self._stamp = run.writer.stamp if is_replay else partial(stamp_now, run.writer)
-        self._grouped = grouped
-        self._open: dict[str, Draft] = {}
-        self._waiting: dict[asyncio.Future[Outcome], _Group] = {}
-        self._recording: asyncio.Task[None] | None = None
-        # A thread of its own, so that users' slow reward functions cannot starve it.
+        self._writer, self._grouped, self._is_replay = run.writer, grouped, is_replay
+        self._open: dict[str, OpenEpisode] = {}
+        self._flush: asyncio.Future[None] | None = None
+        # A thread of its own, so that users' slow reward functions cannot starve the commits.
         self._thread = ThreadPoolExecutor(1, "runreg recorder")
 
-    async def record(self, episodes: list[Episode]) -> Outcome:
-        """Commit the episodes together, even if the caller is cancelled meanwhile."""
-        drafts = [self._open.pop(episode.id) for episode in episodes if episode.id in self._open]
-        outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-        self._waiting[outcome] = episodes, [episode_id for draft in drafts for episode_id in draft.ends]
-        if self._recording is None or self._recording.done():
-            self._recording = asyncio.create_task(self._record_waiting())
-        return await outcome
+    async def record(self, episodes: list[Episode]) -> list[Episode]:
+        """Commit the episodes together, even if the caller is cancelled meanwhile, and return them as stored."""
+        still_open = [self._open.pop(episode.id) for episode in episodes if episode.id in self._open]
+        ends = [episode.id for episode in still_open if episode.has_events]
+        try:
+            return await self._commit(episodes, ends)
+        except InputError as refusal:
+            # A rollout that is refused still counts, as an error: with its transcript, unless that was at fault.
+            try:
+                return await self._commit([refused(each, refusal, keep_transcripts=True) for each in episodes], ends)
+            except InputError:
+                return await self._commit([refused(each, refusal, keep_transcripts=False) for each in episodes], ends)
 
-    async def save_step(self, episode: Episode, adds: Episode) -> None:
-        """Commit a step of an episode that is still running. Its first step gives the episode its id."""
+    async def save_event(self, episode: Episode, adds: Episode) -> None:
+        """Commit what an episode that is still running has gained. Its first event gives the episode its id."""
         if not episode.id:
-            draft = Draft(self._writer)
-            draft.note(Event(adds=adds.model_copy(update={"traces": []})))
-            episode.id, self._open[draft.episode.id] = draft.episode.id, draft
-        draft, loop = self._open[episode.id], asyncio.get_running_loop()
-        step = await loop.run_in_executor(self._thread, draft.enqueue, Event(adds=Episode(traces=adds.traces)))
-        await asyncio.shield(loop.run_in_executor(self._thread, draft.wait, step))
+            opened = OpenEpisode(self._writer)
+            opened.note(Event(adds=adds.model_copy(update={"traces": []})))
+            episode.id, self._open[opened.id] = opened.id, opened
+        opened, event = self._open[episode.id], Event(adds=Episode(traces=adds.traces))
+        pending = await self._in_thread(lambda: opened.submit(event))
+        await self._settled(pending.submission)
+        opened.wait(pending)
+
+    save_step = save_event  # SHIM
 
     async def aclose(self) -> None:
-        if self._recording:
-            await asyncio.wait([self._recording])
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._writer.flush)  # the cancelled ones' steps
+        """Commit what cancelled callers have left in the queue."""
+        await self._in_thread(self._writer.appender.flush)
         self._thread.shutdown(wait=False)
 
-    async def _record_waiting(self) -> None:
-        """All that gather during one commit share the next, and one trip to the thread."""
-        while batch := self._waiting:
-            self._waiting = {}
-            outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, self._record, [*batch.values()])
-            for waiter, outcome in zip(batch, outcomes, strict=True):
-                if not waiter.cancelled():
-                    waiter.set_result(outcome)
+    async def _commit(self, episodes: list[Episode], ends: list[str]) -> list[Episode]:
+        try:
+            if any(map(may_use_blobs, episodes)):
+                submission = await self._in_thread(lambda: self._submit(episodes, ends))
+            else:
+                submission = self._submit(episodes, ends)
+            await self._settled(submission)
+            return submission.result()
+        except RunregError:
+            raise
+        except Exception as error:
+            raise RunregError(f"Recording failed: {error!r}.") from error
 
-    def _record(self, groups: list[_Group]) -> list[Outcome]:
-        outcomes = self._commit(groups)
-        for at, ((episodes, ends), first) in enumerate(zip(groups, outcomes, strict=True)):
-            # A rollout that is refused still counts, as an error: with its transcript if that is not what was refused.
-            for keep_transcripts in (True, False):
-                if isinstance(first, InputError) and isinstance(outcomes[at], InputError):
-                    stand_ins = partial(refused, error=first, keep_transcripts=keep_transcripts)
-                    (outcomes[at],) = self._commit([(map(stand_ins, episodes), ends)])
-        return outcomes
+    def _submit(self, episodes: Iterable[Episode], ends: list[str]) -> Submission:
+        stamped = [self._writer.stamper.stamp(episode, ended_now=not self._is_replay) for episode in episodes]
+        return self._writer.appender.submit(as_group(stamped) if self._grouped else stamped, ends)
 
-    def _commit(self, groups: list[_Group]) -> list[Outcome]:
-        queued = [_tried(self._enqueue, group) for group in groups]
-        return [_tried(self._writer.result, each) for each in queued]
+    async def _settled(self, submission: Submission) -> None:
+        """Wait for a submission's outcome. All that gather during one commit share the next."""
+        while not submission.is_settled:
+            if self._flush is None or self._flush.done():
+                self._flush = asyncio.get_running_loop().run_in_executor(self._thread, self._writer.appender.flush)
+            try:
+                await asyncio.shield(self._flush)
+            except Exception:  # not a cancellation, after which the submission is still committed
+                self._writer.appender.withdraw(submission)
+                raise
 
-    def _enqueue(self, group: _Group) -> Submission:
-        episodes, ends = group
-        stamped = list(map(self._stamp, episodes))
-        return self._writer.enqueue(as_group(stamped) if self._grouped else stamped, ends)
-
-
-def _tried(step: Callable[[_A], _T], argument: _A | RunregError) -> _T | RunregError:
-    if isinstance(argument, RunregError):
-        return argument
-    try:
-        return step(argument)
-    except RunregError as error:
-        return error
-    except Exception as error:
-        failure = RunregError(f"Recording failed: {error!r}.")
-        failure.__cause__ = error
-        return failure
+    async def _in_thread(self, work: Callable[[], _T]) -> _T:
+        return await asyncio.shield(asyncio.get_running_loop().run_in_executor(self._thread, work))
 
 
 def refused(episode: Episode, error: InputError, *, keep_transcripts: bool) -> Episode:

@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from runreg.registry import Call, ConflictError, Episode, InputError, StorageError, backup, collect_garbage, doctor
-from runreg.registry.recording import Draft
+from runreg.registry.recording import OpenEpisode
 from runreg.registry.records import Ending
 
 from support.crashes import IMAGE
@@ -21,7 +21,7 @@ def said(text, role="user", **fields):
 def leave_open(run):
     """End the run as a process that dies would, without a word to its episodes."""
     run._unfinished.clear()
-    run.writer.close(Ending("interrupted"))
+    run.writer.ownership.close(Ending("interrupted"))
 
 
 def test_an_open_episode_is_listed_and_shown_but_counts_only_once_it_ends(place, registry):
@@ -58,7 +58,7 @@ def test_an_open_episode_is_listed_and_shown_but_counts_only_once_it_ends(place,
 
 
 def test_a_bad_step_is_refused_and_leaves_the_episode_as_it_was(registry, monkeypatch):
-    monkeypatch.setattr("runreg.registry.recording.draft.MAX_BYTES", 5000)
+    monkeypatch.setattr("runreg.registry.recording.open_episode.MAX_BYTES", 5000)
     with registry.start_run("e") as run, run.episode("t") as episode:
         trace = episode.trace()
         trace.append(said("First."))
@@ -242,7 +242,7 @@ def test_follow_prints_each_step_once_until_the_episode_ends(sqlite_place):
 
 
 def test_an_episode_that_takes_no_step_writes_no_event(registry, monkeypatch):
-    monkeypatch.setattr(Draft, "enqueue", None)
+    monkeypatch.setattr(OpenEpisode, "submit", None)
     with registry.start_run("e") as run, run.episode("t") as episode:
         episode.score(1.0)
     assert registry.get_run(run.id).mean_reward == 1

@@ -16,7 +16,7 @@ import pytest
 from pydantic import BaseModel
 
 from runreg.registry import ConflictError, InputError, doctor
-from runreg.registry.recording import RunWriter
+from runreg.registry.recording import Submission
 
 from support.dialects import KEY, Said
 from support.model_server import Raw, completion
@@ -109,8 +109,8 @@ def test_every_way_to_call_is_recorded(run, server, api):
 
 @APIS
 def test_every_way_to_call_is_recorded_off_the_event_loop(run, server, api, monkeypatch):
-    threads, result = set(), RunWriter.result
-    monkeypatch.setattr(RunWriter, "result", lambda *given: threads.add(threading.get_ident()) or result(*given))
+    threads, result = set(), Submission.wait
+    monkeypatch.setattr(Submission, "wait", lambda *given: threads.add(threading.get_ident()) or result(*given))
 
     async def harness():
         async with run.episode("t") as episode, episode.wrap(client_of(api, server, asynchronous=True)) as client:

@@ -123,7 +123,7 @@ def doomed_eval(place, url, taskset, size, acknowledged, step=None, after_episod
 
 def doomed_import(place, source, step=None):
     """Import two episodes at a time. Die at that step, or else between the first commit and its files."""
-    with mock.patch("runreg.registry.recording.writer.BATCH_EPISODES", 2), place.open() as registry:
+    with mock.patch("runreg.registry.recording.appender.BATCH_EPISODES", 2), place.open() as registry:
         if step:
             die_at_step(step)
         else:

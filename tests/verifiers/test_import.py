@@ -6,7 +6,7 @@ import pytest
 
 from runreg.layout.errors import InputError
 from runreg.registry import Registry, import_paths
-from runreg.registry.recording import RunWriter
+from runreg.registry.recording.stamp import Stamper
 
 from support.stores import assert_one_identity
 from support.verifiers_samples import (
@@ -256,16 +256,16 @@ def test_keys_in_headers_and_harness_variables_reach_no_file(sqlite_place, tmp_p
 
 def test_an_interrupted_import_is_finished_by_the_next(store, tmp_path, monkeypatch):
     directory = v0_output(tmp_path / "run", [row(number) for number in range(5)])
-    stamp, stamped = RunWriter.stamp, []
+    stamp, stamped = Stamper.stamp, []
 
-    def stamp_two(self, given):
+    def stamp_two(self, given, **options):
         if len(stamped) == 2:
             raise KeyboardInterrupt
         stamped.append(given)
-        return stamp(self, given)
+        return stamp(self, given, **options)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(RunWriter, "stamp", stamp_two)
+        patch.setattr(Stamper, "stamp", stamp_two)
         import_paths(store, directory)
     assert store.list_runs()[0]["status"] == "interrupted"
     run, added = imported(store, directory)
@@ -273,7 +273,7 @@ def test_an_interrupted_import_is_finished_by_the_next(store, tmp_path, monkeypa
 
 
 def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("runreg.registry.recording.writer.BATCH_EPISODES", 8)
+    monkeypatch.setattr("runreg.registry.recording.appender.BATCH_EPISODES", 8)
     peaks = []
     with Registry.open(save=False) as registry:
         for size in (8, 40, 200):

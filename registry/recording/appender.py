@@ -1,0 +1,214 @@
+"""The one queue of a run's writes. The API, the runner, imports and the server all commit their episodes here."""
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import sqlalchemy as sa
+
+from ..db import Database, slot_of
+from ..errors import InputError, MirrorError, RunregError
+from ..queries import failed_rollouts
+from ..records import Episode, Run, Secrets
+from .commit import already_stored, delete_events, insert_episodes, insert_events
+from .mirror import Mirror
+from .ownership import Ownership
+from .rows import PlainEpisode, PlainEvent, plain_episode
+from .run_row import LockedRun
+
+BATCH_EPISODES = 512
+BATCH_BYTES = 8 * 2**20
+
+
+class Submission:
+    """The future of episodes, or of an open episode's events, that commit together or not at all."""
+
+    __slots__ = ("_wait", "ends", "events", "failure", "is_settled", "items")
+
+    def __init__(
+        self,
+        wait: Callable[["Submission"], None],
+        items: Sequence[PlainEpisode],
+        events: Sequence[PlainEvent],
+        ends: Sequence[str],
+    ) -> None:
+        self._wait, self.items, self.events, self.ends = wait, items, events, ends
+        self.is_settled = False
+        self.failure: RunregError | None = None
+
+    def wait(self) -> None:
+        """Return once the submission is committed, or raise its failure. Commits the queue unless another thread is."""
+        if not self.is_settled:
+            self._wait(self)
+        if self.failure:
+            raise self.failure
+
+    def result(self) -> list[Episode]:
+        """Wait for the commit, and return the episodes as they are stored."""
+        self.wait()
+        return self.episodes()
+
+    def fields(self) -> list[dict[str, Any]]:
+        """Return the committed episodes as `Episode.to_dict()` would, at no cost."""
+        return [item.fields for item in self.items]
+
+    def episodes(self) -> list[Episode]:
+        """Return the committed episodes, also after a MirrorError."""
+        return [Episode.from_dict(item.fields) for item in self.items]
+
+
+class Appender:
+    """Commits to one run. Threads that wait share a commit, and a fault in one submission never costs another."""
+
+    def __init__(self, database: Database, run: Run, mirror: Mirror, ownership: Ownership, secrets: Secrets) -> None:
+        self._database, self._run, self._mirror = database, run, mirror
+        self._ownership, self._secrets = ownership, secrets
+        self._queue: dict[Submission, None] = {}
+        self._queued_bytes = 0
+        self._flushing = threading.Lock()
+        self._failed: dict[int, set[int]] = {}
+        """After a resume: the failed rollouts of each slot that no new episode has taken yet."""
+        self._taking_failed = threading.Lock()
+
+    def submit(self, stamped: Sequence[Episode], ends: Sequence[str] = ()) -> Submission:
+        """Queue stamped episodes for the next commit, without any I/O. Refuse them at once if one cannot be stored.
+
+        `ends` has the ids of the open episodes whose events these episodes replace.
+        """
+        self._ownership.require_open()
+        items: list[PlainEpisode] = []
+        for episode in stamped:
+            if episode.dir:
+                self._mirror.check(episode.dir)
+            elif self._mirror.has_episode_directories:
+                episode.dir = ""  # keeps the field's place in the JSON until the directory is reserved
+            items.append(item := plain_episode(self._run, episode, self._secrets))
+            self._queued_bytes += item.size
+        for item in items if self._failed else ():
+            item.rollout = self._take_failed_rollout(item.slot, item.rollout)
+        self._queue[submission := Submission(self._wait, items, (), ends)] = None
+        return submission
+
+    def submit_events(self, events: Sequence[PlainEvent]) -> Submission:
+        """Queue events of one open episode for the next commit."""
+        self._ownership.require_open()
+        self._queue[submission := Submission(self._wait, (), events, ())] = None
+        return submission
+
+    def withdraw(self, submission: Submission) -> None:
+        """Take a submission out of the queue. A commit that is under way may still include it."""
+        self._queue.pop(submission, None)
+
+    @property
+    def has_full_batch(self) -> bool:
+        return len(self._queue) >= BATCH_EPISODES or self._queued_bytes >= BATCH_BYTES
+
+    def flush(self) -> None:
+        """Commit the queue. Submissions behind one whose directory could not be made wait for the next flush."""
+        with self._flushing:
+            self._flush()
+
+    def retry_failed(self) -> None:
+        """From now on, an episode without a rollout number takes the place of a failed episode of its task."""
+        with self._database.read() as connection:
+            self._failed = failed_rollouts(connection, self._run.id)
+
+    def rollout_for(self, stamped: Episode) -> int | None:
+        """Return the rollout that an episode names or, after `retry_failed`, the failed rollout that it takes over."""
+        return self._take_failed_rollout(slot_of(self._run, stamped), stamped.rollout)
+
+    def stored_repeats(self, stamped: Iterable[Episode]) -> list[Episode] | None:
+        """Return the stored episodes that these repeat, or None if any of them is new. The run may have ended."""
+        items = [plain_episode(self._run, episode, self._secrets) for episode in stamped]
+        with self._database.read() as connection:
+            stored = already_stored(connection, items)
+        return [stored[item.id] for item in items] if all(item.id in stored for item in items) else None
+
+    def _take_failed_rollout(self, slot: int, rollout: int | None) -> int | None:
+        with self._taking_failed:
+            if failed := self._failed.get(slot):
+                rollout = min(failed) if rollout is None else rollout
+                failed.discard(rollout)
+        return rollout
+
+    def _wait(self, submission: Submission) -> None:
+        try:
+            with self._flushing:
+                while submission in self._queue:
+                    self._flush()
+        finally:
+            self.withdraw(submission)  # after Ctrl-C, nobody is left to hear of its commit
+
+    def _flush(self) -> None:
+        self._queued_bytes = 0
+        if not (batch := self._with_directories(list(self._queue))):
+            return
+        try:
+            with self._mirror.lock() if any(submission.items for submission in batch) else nullcontext():
+                self._commit(batch)
+        except RunregError as error:
+            self._refuse([submission for submission in batch if not submission.is_settled], error)
+
+    def _with_directories(self, batch: list[Submission]) -> list[Submission]:
+        """Reserve the episodes' directories, and return the submissions before the first for which that fails.
+
+        Committing the later ones too would leave a gap in a stream.
+        """
+        for position, submission in enumerate(batch if self._mirror.has_episode_directories else ()):
+            try:
+                for item in submission.items:
+                    if not item.dir:
+                        item.set_dir(str(self._mirror.reserve(item.fields["task"]["id"])))
+            except RunregError as error:
+                self._refuse([submission], error)
+                return batch[:position]
+        return batch
+
+    def _commit(self, batch: list[Submission]) -> None:
+        items = [item for submission in batch for item in submission.items]
+
+        def insert(connection: sa.Connection) -> dict[str, Episode]:
+            row = LockedRun(self._database, connection, self._run.id)
+            self._ownership.require_held(row)
+            insert_events(row, [event for submission in batch for event in submission.events])
+            if ended := [episode_id for submission in batch for episode_id in submission.ends]:
+                delete_events(row, ended)
+            return insert_episodes(row, items) if items else {}
+
+        try:
+            stored = self._database.write(insert)
+        except InputError as error:
+            for item in items:
+                item.placement = None
+            if len(batch) == 1:
+                self._refuse(batch, error)
+            else:  # halving finds the submission at fault, and commits the others
+                self._commit(batch[: len(batch) // 2])
+                self._commit(batch[len(batch) // 2 :])
+            return
+
+        # An episode with a placement was inserted by this appender. Finding it already stored means that the commit
+        # succeeded and only its acknowledgement was lost. An episode without a placement repeats a stored one.
+        for item in items:
+            if not item.placement:
+                if item.dir != stored[item.id].dir:
+                    self._mirror.release(item.dir)
+                item.fields = stored[item.id].to_dict()
+        try:
+            self._mirror.add([item for item in items if item.placement])
+        except MirrorError as error:
+            self._settle(batch, error)
+        else:
+            self._settle(batch, None)
+
+    def _refuse(self, batch: list[Submission], error: RunregError) -> None:
+        for submission in batch:
+            for item in submission.items:
+                self._mirror.release(item.dir)
+        self._settle(batch, error)
+
+    def _settle(self, batch: list[Submission], failure: RunregError | None) -> None:
+        for submission in batch:
+            submission.failure, submission.is_settled = failure, True
+            self._queue.pop(submission, None)
