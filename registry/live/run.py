@@ -34,7 +34,7 @@ class Rollouts(set[tuple[str, int]]):
         if not isinstance(pair, tuple):
             raise InputError("Ask whether a pair of a task and a rollout is recorded: (task, 0) in run.recorded().")
         task, rollout = cast(tuple[TaskLike, int], pair)
-        task_id = task if isinstance(task, str) else identify_task(Episode(), task).id
+        task_id = task if isinstance(task, str) else identify_task(Episode().to_dict(), task)["id"]
         return super().__contains__((text_column(task_id), rollout))
 
 

@@ -1,20 +1,19 @@
 """The one queue of a run's writes. The API, the runner, imports and the server all commit their episodes here."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from typing import Any
 
 import sqlalchemy as sa
 
-from ..db import Database, slot_of
+from ..db import Database
 from ..errors import InputError, MirrorError, RunregError
 from ..queries import failed_rollouts
-from ..records import Episode, Run, Secrets
+from ..records import Episode, Fields, Run, Secrets
 from .commit import already_stored, delete_events, insert_episodes, insert_events
 from .mirror import Mirror
 from .ownership import Ownership
-from .rows import PlainEpisode, PlainEvent, plain_episode
+from .rows import PlainEpisode, PlainEvent, plain_episode, slot_of_episode
 from .run_row import LockedRun
 
 BATCH_EPISODES = 512
@@ -24,23 +23,23 @@ BATCH_BYTES = 8 * 2**20
 class Submission:
     """The future of episodes, or of an open episode's events, that commit together or not at all."""
 
-    __slots__ = ("_wait", "ends", "events", "failure", "is_settled", "items")
+    __slots__ = ("_appender", "ends", "events", "failure", "is_settled", "items")
 
     def __init__(
         self,
-        wait: Callable[["Submission"], None],
+        appender: "Appender",
         items: Sequence[PlainEpisode],
         events: Sequence[PlainEvent],
         ends: Sequence[str],
     ) -> None:
-        self._wait, self.items, self.events, self.ends = wait, items, events, ends
+        self._appender, self.items, self.events, self.ends = appender, items, events, ends
         self.is_settled = False
         self.failure: RunregError | None = None
 
     def wait(self) -> None:
         """Return once the submission is committed, or raise its failure. Commits the queue unless another thread is."""
         if not self.is_settled:
-            self._wait(self)
+            self._appender.settle(self)
         if self.failure:
             raise self.failure
 
@@ -49,7 +48,7 @@ class Submission:
         self.wait()
         return self.episodes()
 
-    def fields(self) -> list[dict[str, Any]]:
+    def fields(self) -> list[Fields]:
         """Return the committed episodes as `Episode.to_dict()` would, at no cost."""
         return [item.fields for item in self.items]
 
@@ -71,7 +70,7 @@ class Appender:
         """After a resume: the failed rollouts of each slot that no new episode has taken yet."""
         self._taking_failed = threading.Lock()
 
-    def submit(self, stamped: Sequence[Episode], ends: Sequence[str] = ()) -> Submission:
+    def submit(self, stamped: Sequence[Fields], ends: Sequence[str] = ()) -> Submission:
         """Queue stamped episodes for the next commit, without any I/O. Refuse them at once if one cannot be stored.
 
         `ends` has the ids of the open episodes whose events these episodes replace.
@@ -79,21 +78,21 @@ class Appender:
         self._ownership.require_open()
         items: list[PlainEpisode] = []
         for episode in stamped:
-            if episode.dir:
-                self._mirror.check(episode.dir)
+            if directory := episode.get("dir"):
+                self._mirror.check(directory)
             elif self._mirror.has_episode_directories:
-                episode.dir = ""  # keeps the field's place in the JSON until the directory is reserved
+                episode["dir"] = ""  # keeps the field's place in the JSON until the directory is reserved
             items.append(item := plain_episode(self._run, episode, self._secrets))
             self._queued_bytes += item.size
         for item in items if self._failed else ():
             item.rollout = self._take_failed_rollout(item.slot, item.rollout)
-        self._queue[submission := Submission(self._wait, items, (), ends)] = None
+        self._queue[submission := Submission(self, items, (), ends)] = None
         return submission
 
     def submit_events(self, events: Sequence[PlainEvent]) -> Submission:
         """Queue events of one open episode for the next commit."""
         self._ownership.require_open()
-        self._queue[submission := Submission(self._wait, (), events, ())] = None
+        self._queue[submission := Submission(self, (), events, ())] = None
         return submission
 
     def withdraw(self, submission: Submission) -> None:
@@ -114,11 +113,11 @@ class Appender:
         with self._database.read() as connection:
             self._failed = failed_rollouts(connection, self._run.id)
 
-    def rollout_for(self, stamped: Episode) -> int | None:
+    def rollout_for(self, stamped: Fields) -> int | None:
         """Return the rollout that an episode names or, after `retry_failed`, the failed rollout that it takes over."""
-        return self._take_failed_rollout(slot_of(self._run, stamped), stamped.rollout)
+        return self._take_failed_rollout(slot_of_episode(self._run, stamped), stamped.get("rollout"))
 
-    def stored_repeats(self, stamped: Iterable[Episode]) -> list[Episode] | None:
+    def stored_repeats(self, stamped: Iterable[Fields]) -> list[Episode] | None:
         """Return the stored episodes that these repeat, or None if any of them is new. The run may have ended."""
         items = [plain_episode(self._run, episode, self._secrets) for episode in stamped]
         with self._database.read() as connection:
@@ -132,7 +131,8 @@ class Appender:
                 failed.discard(rollout)
         return rollout
 
-    def _wait(self, submission: Submission) -> None:
+    def settle(self, submission: Submission) -> None:
+        """Commit the queue until a submission has its outcome, unless another thread does so first."""
         try:
             with self._flushing:
                 while submission in self._queue:
@@ -159,7 +159,7 @@ class Appender:
             try:
                 for item in submission.items:
                     if not item.dir:
-                        item.set_dir(str(self._mirror.reserve(item.fields["task"]["id"])))
+                        item.fields["dir"] = self._mirror.reserve(item.fields["task"]["id"])
             except RunregError as error:
                 self._refuse([submission], error)
                 return batch[:position]
@@ -198,17 +198,17 @@ class Appender:
         try:
             self._mirror.add([item for item in items if item.placement])
         except MirrorError as error:
-            self._settle(batch, error)
+            self._give_outcome(batch, error)
         else:
-            self._settle(batch, None)
+            self._give_outcome(batch, None)
 
     def _refuse(self, batch: list[Submission], error: RunregError) -> None:
         for submission in batch:
             for item in submission.items:
                 self._mirror.release(item.dir)
-        self._settle(batch, error)
+        self._give_outcome(batch, error)
 
-    def _settle(self, batch: list[Submission], failure: RunregError | None) -> None:
+    def _give_outcome(self, batch: list[Submission], failure: RunregError | None) -> None:
         for submission in batch:
             submission.failure, submission.is_settled = failure, True
             self._queue.pop(submission, None)

@@ -25,7 +25,7 @@ from ..errors import ConflictError
 from ..queries import find_episode
 from ..records import Amendment, Episode, Run
 from .packing import unpack_last
-from .rows import PART_TABLES, Placement, PlainEpisode, PlainEvent, plain_episode
+from .rows import PART_TABLES, Placement, PlainEpisode, PlainEvent, episode_row, plain_episode
 from .run_row import LockedRun
 
 _episode = episode_rows.c
@@ -144,7 +144,7 @@ def _insert(run: LockedRun, batch: list[PlainEpisode], last_rollouts: dict[int, 
         run.last_episode += 1
         key = (run.key, run.last_episode)
         body, its_messages = _body_and_messages(item)
-        episodes.append((*key, placement.rollout, *item.row))
+        episodes.append(key + episode_row(item))
         body_values.append((*key, body))
         for row in its_messages:
             messages.append(key + row)
@@ -186,7 +186,7 @@ def amend_episode(run: LockedRun, record: Run, episode_id: str, amendment: Amend
     if (after := amendment.applied_to(before)) == before:
         return before
     after.revision = max(before.revision + 1, amendment.revision)
-    plain = plain_episode(record, after)
+    plain = plain_episode(record, after.to_dict())
     plain.place(Placement(after.rollout or 0, after.supersedes))
     changed = episode_rows.update().filter_by(id=episode_id)
     changed = changed.values(reward=real_column(after.reward), revision=after.revision)

@@ -14,13 +14,13 @@ from ...layout.names import sortable_id
 from ...layout.values import MAX_BYTES, too_large
 from ..errors import ConflictError, InputError, MirrorError, RunregError
 from ..queries import load_open_episode
-from ..records import Amendment, Call, Episode, Event, Failure, Sent, Trace
+from ..records import Amendment, Call, Episode, Event, Failure, Fields, Sent, Trace
 from ..records.amendment import without_repeated_rewards
 from .appender import Submission
 from .attachments import ArtifactFiles
 from .rows import plain_event
 from .task_ids import identify_task
-from .validation import Recordable, own_copy
+from .validation import Recordable, own_copy, validated_fields
 from .writer import RunWriter
 
 
@@ -121,7 +121,7 @@ class OpenEpisode:
         """Return the episode's directory, and reserve it on first use. None if the layout has none."""
         with self.lock:
             if self.saved is None and self.episode.dir is None:
-                directory = self._writer.mirror.reserve(identify_task(own_copy(self.episode)).id)
+                directory = self._writer.mirror.reserve(identify_task(validated_fields(self.episode))["id"])
                 self.note(Event(adds=Episode(dir=directory)))
             return (self.saved or self.episode).dir
 
@@ -198,22 +198,29 @@ class OpenEpisode:
         """Queue an event. The caller holds the lock or is the only user, and calls `wait` before the next event."""
         writer, traces = self._writer, self.episode.traces
         writer.ownership.require_open()
-        for noted in self._noted:  # they are in the episode already, whose own stamp checks them whole
-            writer.stamper.prepare(noted.adds, [0] * len(noted.adds.traces))
-            self.episode.artifacts += filter(self._files.add, noted.adds.artifacts)  # the images that were moved
-        positions = range(event.trace, event.trace + len(event.adds.traces))
-        writer.stamper.prepare(event.adds, [len(traces[at].messages) if at < len(traces) else 0 for at in positions])
-        event.adds.artifacts = list(filter(self._files.is_new, event.adds.artifacts))
         if not self._event_count:
             self._name_task(event)
+        # The noted events are in the episode already, whose own stamp checks them whole.
+        prepared = [self._prepared(noted, [0] * len(noted.adds.traces)) for noted in self._noted]
+        positions = range(event.trace, event.trace + len(event.adds.traces))
+        fields = self._prepared(event, [len(traces[at].messages) if at < len(traces) else 0 for at in positions])
+        if fields["adds"]["artifacts"]:  # images may have moved into blobs, and need not stay in memory
+            event = Event.from_dict(fields)
+            event.adds.artifacts = list(filter(self._files.is_new, event.adds.artifacts))
+            fields["adds"]["artifacts"] = [artifact.to_dict() for artifact in event.adds.artifacts]
         events = [
             plain_event(self.id, position, self._task_id, each, writer.secrets)
-            for position, each in enumerate((*self._noted, event), self._event_count)
+            for position, each in enumerate((*prepared, fields), self._event_count)
         ]
         if self._size + (size := sum(len(each.body) for each in events)) > MAX_BYTES:
             raise too_large()
         events[0].may_replace, self._may_have_stray_event = self._may_have_stray_event, True
         return PendingEvent(event, len(events), size, writer.appender.submit_events(events))
+
+    def _prepared(self, event: Event, before: list[int]) -> Fields:
+        fields = event.to_dict()
+        self._writer.stamper.prepare(fields["adds"], before)
+        return fields
 
     def wait(self, pending: PendingEvent) -> None:
         """Wait for a submitted event's commit, and then add the event to the episode."""
@@ -239,7 +246,7 @@ class OpenEpisode:
         head = self.episode.model_copy(update={"traces": [], "artifacts": []})
         if head.task.id or head.task.prompt:
             stamped = self._writer.stamper.stamp(head, ended_now=False)
-            self._task_id = stamped.task.id
+            self._task_id = stamped["task"]["id"]
             self.episode.rollout = event.adds.rollout = self._writer.appender.rollout_for(stamped)
 
     def whole(self) -> Episode:
@@ -256,7 +263,7 @@ class OpenEpisode:
             if error:
                 whole.error, whole.status = error, "error"
             stamped = self._writer.stamper.stamp(whole)
-            stamped.dir = whole.dir
+            stamped["dir"] = whole.dir
             submission = self._writer.appender.submit([stamped], [self.id] if self.has_events else ())
             try:
                 (self.saved,) = submission.result()

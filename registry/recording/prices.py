@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from ..errors import InputError
-from ..records import Run, Trace, Usage, explain
+from ..records import Fields, Run, Usage, explain, in_stored_order, total_usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
@@ -27,12 +27,12 @@ class Tokens(NamedTuple):
     cache_write_1h_tokens: int
 
     @classmethod
-    def of(cls, usage: Usage) -> Self | None:
-        prompt, output = usage.input_tokens, usage.output_tokens
+    def of(cls, usage: Fields) -> Self | None:
+        prompt, output = usage.get("input_tokens"), usage.get("output_tokens")
         if prompt is None or output is None or max(prompt, output) >= 2**53:
             return None
-        read, for_an_hour = min(usage.cached_input_tokens or 0, prompt), usage.cache_write_1h_tokens or 0
-        written = min(max(usage.cache_write_tokens or 0, for_an_hour), prompt - read)
+        read, for_an_hour = min(usage.get("cached_input_tokens", 0), prompt), usage.get("cache_write_1h_tokens", 0)
+        written = min(max(usage.get("cache_write_tokens", 0), for_an_hour), prompt - read)
         return cls(prompt, output, read, written, min(for_an_hour, written))
 
 
@@ -141,35 +141,40 @@ class Pricer:
         is_imported = run.source is not None and not run.parent_run_id
         self._own = read_prices(None if is_imported else run.config.get("prices"))
 
-    def price(self, trace: Trace) -> None:
-        """Fill in the costs that are missing and can be known."""
-        for call in trace.calls:
-            self._fill(call.usage, call.model or trace.agent.model, call.started_at)
-        if (usage := trace.usage) is None or usage.cost is not None:
+    def price(self, trace: Fields) -> None:
+        """Fill in the costs that a trace, in its plain form, lacks and that can be known."""
+        model, calls = trace["agent"].get("model"), trace["calls"]
+        for call in calls:
+            self._fill(call, call.get("model") or model)
+        if (usage := trace.get("usage")) is None or "cost" in usage:
             return
-        if not trace.calls:
-            self._fill(usage, trace.agent.model, trace.started_at)
+        if not calls:
+            self._fill(trace, model)
             return
-        counted = [call.usage for call in trace.calls if call.usage or not call.error]
-        summed = Usage.total(counted) if counted else None
-        if summed and summed.cost is not None:
-            usage.cost, usage.cost_source = summed.cost, summed.cost_source
+        summed = total_usage([call.get("usage") for call in calls if "usage" in call or "error" not in call])
+        if summed and "cost" in summed:
+            _set_cost(trace, summed["cost"], summed.get("cost_source"))
         elif summed and Tokens.of(summed):
             return  # each call has its counts, so one of them has no known price
-        elif all(call.model in (None, trace.agent.model) for call in trace.calls):
-            self._fill(usage, trace.agent.model, trace.started_at)
+        elif all(call.get("model") in (None, model) for call in calls):
+            self._fill(trace, model)
 
-    def _fill(self, usage: Usage | None, model: str | None, moment: datetime | None) -> None:
-        if not model or not usage or usage.cost is not None or usage.input_tokens is None:
+    def _fill(self, holder: Fields, model: str | None) -> None:
+        """Price the usage of a call or of a trace."""
+        if not model or not (usage := holder.get("usage")) or "cost" in usage:
             return
         # A judge on another model may be served by another provider than the run's.
         provider = self._run.provider if model in self._run.models else None
         if not ((own := self._own.get(model)) or _listed(model, provider)) or not (tokens := Tokens.of(usage)):
             return
-        moment = moment or self._run.started_at
+        moment = datetime.fromisoformat(holder["started_at"]) if "started_at" in holder else self._run.started_at
         if own:
             costs_more = tokens.cache_write_tokens > 0 and _writes_cost_more(model, _listed(model, provider), moment)
             if (cost := own.cost(tokens, writes_cost_more=costs_more)) is not None:
-                usage.cost, usage.cost_source = cost, "config"
-        elif (listed := _listed(model, provider)) and (cost := table_cost(listed, tokens, usage.service_tier, moment)):
-            usage.cost, usage.cost_source = cost, "table"
+                _set_cost(holder, cost, "config")
+        elif (listed := _listed(model, provider)) and (cost := table_cost(listed, tokens, usage.get("service_tier"), moment)):
+            _set_cost(holder, cost, "table")
+
+
+def _set_cost(holder: Fields, cost: float, source: str | None) -> None:
+    holder["usage"] = in_stored_order(Usage, holder["usage"] | {"cost": cost, "cost_source": source})

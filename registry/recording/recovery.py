@@ -9,7 +9,7 @@ from ..records import Failure, Run
 from ..store import Store
 from .open_episode import OpenEpisode
 from .task_ids import identify_task
-from .validation import own_copy
+from .validation import validated_fields
 from .writer import RunWriter
 
 CRASHED = Failure(type="crashed", message="The process that was recording this episode died.")
@@ -50,7 +50,7 @@ def _end(writer: RunWriter, found: OpenEpisode, error: Failure) -> None:
     episode = found.whole()
     episode.status, episode.error, episode.finished_at = "error", error, found.updated_at
     try:
-        identify_task(own_copy(episode))
+        identify_task(validated_fields(episode))
     except InputError:  # the episode ended before anything said what its task was
         episode.task.id = episode.id
 

@@ -41,7 +41,7 @@ def restore_run(store: Store, run: Run, read: Callable[[], Iterable[Episode]], *
         row, episodes, count = LockedRun(database, connection, run.id), iter(read()), 0
         while batch := list(islice(episodes, _BATCH)):
             missing -= {episode.id for episode in batch}
-            new = [plain_episode(run, episode) for episode in batch if episode.id not in revisions]
+            new = [plain_episode(run, episode.to_dict()) for episode in batch if episode.id not in revisions]
             insert_episodes(row, new)
             newer = [episode for episode in batch if episode.revision > revisions.get(episode.id, episode.revision)]
             for episode in newer:

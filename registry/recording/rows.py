@@ -1,21 +1,18 @@
-"""Turn a stamped episode into plain values: its fields as JSON holds them, and its rows in each table.
-
-No record model is kept past this point, so a full batch costs the garbage collector little.
-"""
+"""Make a stamped episode ready for its commit: its fields in their stored order, and its rows in each table."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...layout import codec
 from ...layout.values import MAX_BYTES, too_large
-from ..db import EPISODE_ITSELF, Row, count_column, real_column, row_of, slot_of, tables, text_column, time_column
+from ..db import EPISODE_ITSELF, Row, count_column, real_column, row_of, slot_of, tables, text_column
 from ..db.derived import derived_rows
-from ..records import PLACEMENT, Episode, Event, Run, Secrets, Trace, Usage
-from .totals import Figures, figures_of
+from ..records import Episode, Fields, Run, Secrets, Trace, add_null_keys, counted, episode_reward, failure_text, in_stored_order, turns_of, weighted_sum
+from .totals import Figures
 
 PART_TABLES = (tables.trace_rows, tables.call_rows, tables.score_rows, tables.artifact_rows, *tables.DERIVED_TABLES)
-_DIR = tables.episode_rows.c.keys().index("dir") - tables.episode_rows.c.keys().index("revision")
+_NO_USAGE = (None, None, None)
 
 
 class Placement(NamedTuple):
@@ -35,16 +32,14 @@ class PlainEpisode:
     """The rollout that the caller gave. A stored episode with the same id must have this rollout too."""
     rollout: int | None
     """The rollout to take: the caller's, or that of a failed attempt. None takes the next free one."""
-    fields: dict[str, Any]
-    """`Episode.to_dict()`. The commit fills in the directory and the placement."""
+    fields: Fields
+    """What `Episode.to_dict()` gives. The commit fills in the directory and the placement."""
     size: int
-    """The bytes of its JSON, before the commit's additions."""
+    """The bytes of its JSON, without what the commit fills in."""
     is_plain_json: bool
     """Whether no value in `fields` needs one of the codec's tags."""
     figures: Figures
-    row: list[Any]
-    """The row of `episode_rows`, without its leading `run`, `episode` and `rollout`."""
-    parts: tuple[list[Row], ...]
+    parts: tuple[tuple[Row, ...], ...]
     """The rows of each of `PART_TABLES`, without their leading `run` and `episode`."""
     placement: Placement | None = None
     """Set once a transaction has inserted the episode. That transaction may or may not have committed."""
@@ -56,53 +51,72 @@ class PlainEpisode:
         """The episode's directory. Empty while the episode waits for one, and None if the layout has none."""
         return self.fields.get("dir")
 
-    def set_dir(self, directory: str) -> None:
-        self.fields["dir"] = self.row[_DIR] = directory
-
     def place(self, placement: Placement) -> None:
         """Give the episode its placement, and encode its line."""
         self.placement, fields = placement, self.fields
         fields["rollout"] = placement.rollout
         if placement.supersedes:
             fields["supersedes"] = placement.supersedes
-        else:
-            fields.pop("supersedes", None)
+        elif "supersedes" in fields:  # from an earlier try of the transaction
+            del fields["supersedes"]
         self.line = codec.dumps(fields, is_plain_json=self.is_plain_json) + b"\n"
 
 
-def plain_episode(run: Run, episode: Episode, secrets: Secrets | None = None) -> PlainEpisode:
-    """Make the plain form of a stamped episode, without `secrets`. Refuse an episode that is too large to store."""
-    fields = episode.to_dict()
+def plain_episode(run: Run, stamped: Fields, secrets: Secrets | None = None) -> PlainEpisode:
+    """Make a stamped episode ready to commit, without `secrets`. Refuse an episode that is too large to store."""
+    fields = _with_rewards(stamped)
+    rollout = fields.pop("rollout", None)
+    fields.pop("supersedes", None)
     json = codec.dumps(fields)
     if len(json) > MAX_BYTES:
         raise too_large()
     if secrets and secrets.appear_in(json):
-        return plain_episode(run, Episode.from_dict(secrets.clean_record(fields)))
-    for name in PLACEMENT:
-        fields.pop(name, None)
+        return plain_episode(run, Episode.from_dict(secrets.clean_record(fields | {"rollout": rollout})).to_dict())
+    add_null_keys(fields)
 
     traces: list[Row] = []
     calls: list[Row] = []
-    scores = _score_rows(EPISODE_ITSELF, episode)
-    for number, trace in enumerate(episode.traces):
-        traces.append(_trace_row(number, trace, fields["traces"][number]["reward"]))
-        if trace.calls:
+    scores = _score_rows(EPISODE_ITSELF, fields)
+    for number, trace in enumerate(fields["traces"]):
+        traces.append(_trace_row(number, trace))
+        if trace["calls"]:
             calls += _call_rows(number, trace)
         scores += _score_rows(number, trace)
-    artifacts = [row_of(tables.artifact_rows, item, position=at) for at, item in enumerate(episode.artifacts)]
-    slot, reward, rollout = slot_of(run, episode), fields["reward"], episode.rollout
-    return PlainEpisode(
-        episode.id,
-        slot,
-        rollout,
-        rollout,
-        fields,
-        len(json),
-        codec.is_untagged(json),
-        figures_of(episode, reward),
-        _episode_row(episode, slot, reward),
-        (traces, calls, scores, artifacts, *derived_rows(fields)),
-    )
+    artifacts = _artifact_rows(fields) if fields["artifacts"] else ()
+    # Tuples, which the garbage collector stops visiting, since a batch holds thousands of them.
+    parts = tuple(map(tuple, (traces, calls, scores, artifacts, *derived_rows(fields))))
+    slot, is_plain_json = slot_of_episode(run, fields), codec.is_untagged(json)
+    return PlainEpisode(fields["id"], slot, rollout, rollout, fields, len(json), is_plain_json, figures_of(fields), parts)
+
+
+def _with_rewards(stamped: Fields) -> Fields:
+    """Put the fields of an episode and its traces in their stored order, and add the rewards that they come to."""
+    episode, traces, trainable = in_stored_order(Episode, stamped), list[Fields](), list[bool]()
+    for given in episode["traces"]:
+        traces.append(trace := in_stored_order(Trace, given))
+        trainable.append(trace["agent"]["trainable"])
+        if (reward := weighted_sum(trace["rewards"], trace["weights"])) is not None:
+            trace["reward"] = reward
+    episode["traces"], of_traces = traces, [trace.get("reward") for trace in counted(traces, trainable)]
+    if (reward := episode_reward(of_traces, weighted_sum(episode["rewards"], episode["weights"]))) is not None:
+        episode["reward"] = reward
+    return episode
+
+
+def slot_of_episode(run: Run, episode: Fields) -> int:
+    return slot_of(run, episode["task"]["id"], episode.get("model"), episode.get("step"), episode["env"].get("id"))
+
+
+def figures_of(episode: Fields) -> Figures:
+    """Return what an episode, in its plain form, adds to its run's totals."""
+    usages: list[Row] = []
+    truncations: list[bool] = []
+    for trace in episode["traces"]:
+        if "usage" in trace or turns_of(trace):
+            usages.append(_usage_columns(trace))
+        if "is_truncated" in trace:
+            truncations.append(trace["is_truncated"])
+    return Figures(episode["status"] == "ok", real_column(episode["reward"]), tuple(usages), tuple(truncations))
 
 
 @dataclass(slots=True)
@@ -117,106 +131,119 @@ class PlainEvent:
     """Whether an earlier try may have committed an event at this position, and only its answer was lost."""
 
 
-def plain_event(episode_id: str, position: int, task_id: str | None, event: Event, secrets: Secrets) -> PlainEvent:
-    adds = event.adds
-    if secrets.appear_in(body := event.to_json()):
-        body = codec.dumps(secrets.clean_record(event.to_dict()))
+def plain_event(episode_id: str, position: int, task_id: str | None, event: Fields, secrets: Secrets) -> PlainEvent:
+    """Make an event, in its plain form, ready to commit, without `secrets`."""
+    adds = event["adds"]
+    if secrets.appear_in(body := codec.dumps(event)):
+        body = codec.dumps(secrets.clean_record(event))
     text = body.decode()
     row = row_of(
         tables.event_rows,
-        event,
+        None,
         position=position,
-        messages=sum(len(trace.messages) for trace in adds.traces),
+        messages=sum(len(trace["messages"]) for trace in adds["traces"]),
         episode_id=episode_id,
         task_id=task_id and secrets.clean_record({"id": task_id})["id"],
-        blobs=" ".join(artifact.sha256 for artifact in adds.artifacts) or None,
+        blobs=" ".join(artifact["sha256"] for artifact in adds["artifacts"]) or None,
         created_at=datetime.now(UTC),
         body=text,
     )
     return PlainEvent(episode_id, position, text, row)
 
 
-# The rows below are written out in the order of their tables' columns, since every episode has them and `row_of`
-# takes three times as long. A test compares each column with the record.
+# The rows below are written out in the order of their tables' columns. A test compares each column with the record.
 
 
-def _seconds(record: Episode | Trace) -> float | None:
-    if record.started_at is None or record.finished_at is None:
-        return None
-    return (record.finished_at - record.started_at).total_seconds()
-
-
-def _usage_columns(usage: Usage | None) -> Row:
-    if usage is None:
-        return None, None, None
-    return count_column(usage.input_tokens), count_column(usage.output_tokens), real_column(usage.cost)
-
-
-def _episode_row(episode: Episode, slot: int, reward: float | None) -> list[Any]:
-    task = episode.task
-    return [
-        episode.revision,
-        slot,
-        episode.id,
-        text_column(task.id),
-        episode.status,
-        None,  # superseded_by
-        episode.env and text_column(episode.env.id),
-        text_column(task.hash),
-        text_column(episode.model),
-        text_column(episode.group_id),
-        text_column(episode.dir),
-        real_column(reward),
-        _seconds(episode),
-        time_column(episode.started_at),
-        time_column(episode.finished_at),
-        episode.error and text_column(str(episode.error)),
-        episode.step,
-    ]
-
-
-def _trace_row(number: int, trace: Trace, reward: float | None) -> Row:
-    agent = trace.agent
-    input_tokens, output_tokens, cost = _usage_columns(trace.usage)
+def episode_row(item: PlainEpisode) -> Row:
+    """Return the row of `episode_rows` for an episode that is placed, without its leading `run` and `episode`."""
+    episode, get = item.fields, item.fields.get
     return (
-        number,
-        trace.id,
-        text_column(agent.name),
-        text_column(agent.model),
-        text_column(trace.finish_reason or None),
-        text_column(trace.stop_condition or None),
-        agent.trainable,
-        trace.is_truncated,
-        trace.turns,
-        input_tokens,
-        output_tokens,
-        real_column(reward),
-        cost,
-        _seconds(trace),
-        trace.error and text_column(str(trace.error)),
+        episode["rollout"],
+        episode["revision"],
+        item.slot,
+        item.id,
+        text_column(episode["task"]["id"]),
+        episode["status"],
+        None,  # superseded_by
+        text_column(episode["env"].get("id")),
+        text_column(episode["task"].get("hash")),
+        text_column(get("model")),
+        text_column(get("group_id")),
+        text_column(get("dir")),
+        item.figures.reward,
+        _seconds(episode),
+        _time_column(get("started_at")),
+        _time_column(get("finished_at")),
+        episode["error"] and text_column(failure_text(episode["error"])),
+        get("step"),
     )
 
 
-def _call_rows(number: int, trace: Trace) -> list[Row]:
+def _trace_row(number: int, trace: Fields) -> Row:
+    agent, (input_tokens, output_tokens, cost) = trace["agent"], _usage_columns(trace)
+    return (
+        number,
+        trace["id"],
+        text_column(agent["name"]),
+        text_column(agent.get("model")),
+        text_column(trace.get("finish_reason") or None),
+        text_column(trace.get("stop_condition") or None),
+        agent["trainable"],
+        trace.get("is_truncated"),
+        turns_of(trace),
+        input_tokens,
+        output_tokens,
+        real_column(trace["reward"]),
+        cost,
+        _seconds(trace),
+        trace["error"] and text_column(failure_text(trace["error"])),
+    )
+
+
+def _call_rows(number: int, trace: Fields) -> list[Row]:
     return [
         (
             number,
             position,
-            text_column(call.model or trace.agent.model),
-            text_column(call.finish_reason or None),
-            *_usage_columns(call.usage),
-            real_column(call.seconds),
-            call.error and text_column(str(call.error)),
+            text_column(call.get("model") or trace["agent"].get("model")),
+            text_column(call.get("finish_reason") or None),
+            *_usage_columns(call),
+            real_column(call.get("seconds")),
+            text_column(failure_text(call["error"])) if "error" in call else None,
         )
-        for position, call in enumerate(trace.calls)
+        for position, call in enumerate(trace["calls"])
     ]
 
 
-def _score_rows(number: int, record: Episode | Trace) -> list[Row]:
+def _score_rows(number: int, record: Fields) -> list[Row]:
     rows: list[Row] = []
-    for name, score in record.rewards.items():
-        weight = real_column(record.weights[name]) if name in record.weights else 1.0
+    weights = record["weights"]
+    for name, score in record["rewards"].items():
+        weight = real_column(weights[name]) if name in weights else 1.0
         rows.append((number, len(rows), text_column(name), "reward", real_column(score), weight))
-    for name, score in record.metrics.items():
+    for name, score in record["metrics"].items():
         rows.append((number, len(rows), text_column(name), "metric", real_column(score), None))
     return rows
+
+
+def _artifact_rows(episode: Fields) -> list[Row]:
+    unknown = {"media_type": None, "path": None}
+    numbered = enumerate(episode["artifacts"])
+    return [row_of(tables.artifact_rows, None, **unknown | artifact, position=at) for at, artifact in numbered]
+
+
+def _usage_columns(record: Fields) -> Row:
+    if (usage := record.get("usage")) is None:
+        return _NO_USAGE
+    return count_column(usage.get("input_tokens")), count_column(usage.get("output_tokens")), real_column(usage.get("cost"))
+
+
+def _seconds(record: Fields) -> float | None:
+    if "started_at" not in record or "finished_at" not in record:
+        return None
+    return (datetime.fromisoformat(record["finished_at"]) - datetime.fromisoformat(record["started_at"])).total_seconds()
+
+
+def _time_column(stored: str | None) -> str | None:
+    """Return what `time_column` would for a time as records store it, which is in UTC and has microseconds."""
+    return stored and f"{stored[:10]} {stored[11:-1]}+00:00"

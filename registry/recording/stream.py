@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Generic, Self, TypeVar
 
 from ..errors import InputError
-from ..records import Episode
+from ..records import Fields
 from .appender import Submission
 from .writer import RunWriter
 
@@ -32,7 +32,7 @@ class Stream(Generic[_Key]):
         if writer.root:
             threading.Thread(target=self._commit_regularly, name="runreg stream", daemon=True).start()
 
-    def add(self, key: _Key, stamped: Episode) -> None:
+    def add(self, key: _Key, stamped: Fields) -> None:
         """Submit an episode. Raise the failure that stopped the stream, if there is one."""
         with self._lock:
             if not self._failure:

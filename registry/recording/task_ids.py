@@ -4,7 +4,7 @@ from typing import Any
 
 from ...layout.scratch import Scratch
 from ..errors import InputError
-from ..records import Episode, Task, task_hash
+from ..records import Fields, Task, hash_of_prompt, in_stored_order, prompt_of, task_hash
 
 TaskLike = Task | str | int | dict[str, Any]
 
@@ -26,30 +26,35 @@ class TaskIds:
         return True
 
 
-def identify_task(episode: Episode, given: TaskLike | None = None) -> Task:
-    """Return the episode's task, with its id and hash filled in."""
-    named = [episode.task] if given is None else [Task.from_dict(given), episode.task]
-    named += [trace.task for trace in episode.traces if trace.task]
-    task = _fullest(named) if len(named) > 1 else episode.task
-    if not task.hash:
-        prompt = task.messages() if task.prompt else episode.traces[0].prompt() if episode.traces else []
-        task.hash = task_hash(prompt, task.answer)
-    if not task.id:
-        if not task.hash:
-            raise InputError(
-                "The episode has no task: give it a task id, a prompt, or a trace with a user message."
-            ).at("task")
-        task.id = task.hash
-    return task
+def identify_task(episode: Fields, given: TaskLike | None = None) -> Fields:
+    """Return the task of an episode in its plain form, with the task's id and hash filled in."""
+    task, traces = episode["task"], episode["traces"]
+    named = [task] if given is None else [Task.from_dict(given).to_dict(), task]
+    for trace in traces:
+        if "task" in trace:
+            named.append(trace["task"])
+    if len(named) > 1:
+        task = _fullest(named)
+    if not task.get("hash"):
+        if not (prompt := task.get("prompt")):
+            prompt = prompt_of(traces[0]["messages"]) if traces else []
+        elif isinstance(prompt, str):
+            prompt = [{"role": "user", "content": prompt}]
+        task["hash"] = hash_of_prompt(prompt, task.get("answer"))
+    if not task["id"]:
+        if not task["hash"]:
+            reason = "The episode has no task: give it a task id, a prompt, or a trace with a user message."
+            raise InputError(reason).at("task")
+        task["id"] = task["hash"]
+    return in_stored_order(Task, task)
 
 
-def _fullest(named: list[Task]) -> Task:
-    """Of several mentions of one task, return the one that says most, with the id that any of them has."""
-    ids = list(dict.fromkeys(task.id for task in named if task.id))
+def _fullest(named: list[Fields]) -> Fields:
+    """Of several mentions of one task, return the mention that says most, with the id that any of them has."""
+    ids = list(dict.fromkeys(task["id"] for task in named if task["id"]))
     if len(ids) > 1:
         raise InputError(f"One episode names two tasks, {ids[0]!r} and {ids[1]!r}. It was not recorded.").at("task")
-    task = next((task for task in named if task.prompt is not None or task.answer is not None), None)
-    task = task or next((task for task in named if task.id or task.hash or task.data), None)
-    task = task or next((task for task in named if task.source or task.system_prompt), named[0])
-    task.id = ids[0] if ids else ""
-    return task
+    task = next((task for task in named if task.get("prompt") is not None or task.get("answer") is not None), None)
+    task = task or next((task for task in named if task["id"] or task.get("hash") or task.get("data")), None)
+    task = task or next((task for task in named if task.get("source") or task.get("system_prompt")), named[0])
+    return task | {"id": ids[0] if ids else ""}

@@ -4,9 +4,21 @@ from typing import Any, cast
 
 from ...layout.values import as_dict
 from ..errors import InputError
-from ..records import Episode, Trace
+from ..records import Episode, Fields, Trace, stored_fields
 
 Recordable = Episode | Trace | dict[str, Any]
+
+
+def validated_fields(given: Recordable) -> Fields:
+    """Return the plain form of an episode, or of a lone trace as an episode. It shares nothing with `given`."""
+    if type(given) is dict:
+        fields = given
+        if "messages" in given:
+            times = {name: given[name] for name in ("started_at", "finished_at") if given.get(name) is not None}
+            fields = {"traces": [given], **times}
+        if stored := stored_fields(fields):
+            return stored
+    return own_copy(given).to_dict()
 
 
 def own_copy(given: Recordable) -> Episode:

@@ -1,6 +1,7 @@
 """What all records share: strict fields, free-form values, UTC times, and an equality that survives NaN."""
 
 from datetime import UTC, datetime
+from functools import cache
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
@@ -11,20 +12,22 @@ from ...layout.root import FORMAT_VERSION, require_known_format
 from ...layout.values import as_dict, plain, same
 
 
-def _in_utc(moment: datetime) -> datetime:
+def in_utc(moment: datetime) -> datetime:
     try:
         return moment if moment.tzinfo is UTC else moment.astimezone(UTC)
     except OverflowError as error:
         raise ValueError("the time is out of range") from error
 
 
-def _rfc3339(moment: datetime) -> str:
+def rfc3339(moment: datetime) -> str:
     return moment.isoformat(timespec="microseconds")[:-6] + "Z"
 
 
-Time = Annotated[datetime, AfterValidator(_in_utc), PlainSerializer(_rfc3339)]
+Time = Annotated[datetime, AfterValidator(in_utc), PlainSerializer(rfc3339)]
 Value = Annotated[Any, AfterValidator(plain)]
 Values = Annotated[dict[str, Any], BeforeValidator(plain)]
+Fields = dict[str, Any]
+"""A record in its plain form, as `to_dict` gives it."""
 
 
 def empty(kind: type[Any]) -> Any:
@@ -73,6 +76,16 @@ class Part(Record):
     """A record inside a trace or an episode. It is copied and checked again whenever its holder is."""
 
     model_config = ConfigDict(revalidate_instances="always")
+
+
+@cache
+def _field_names(kind: type[Record]) -> tuple[str, ...]:
+    return tuple(kind.model_fields)
+
+
+def in_stored_order(kind: type[Record], fields: Fields) -> Fields:
+    """Return a record's plain form with its keys in the model's order, and without those that are None."""
+    return {name: fields[name] for name in _field_names(kind) if name in fields and fields[name] is not None}
 
 
 def explain(error: ValidationError) -> str:

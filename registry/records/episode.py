@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ModelWrapValidatorHandler, computed_field, model_validator
 
 from ...layout.root import FORMAT_VERSION
-from .base import Part, Record, Time, Value, Values, empty
+from .base import Fields, Part, Record, Time, Value, Values, empty
 from .provenance import Env, RunRef
-from .scores import Scores, validate_scored, weighted_sum
+from .scores import Scores, counted, episode_reward, validate_scored, weighted_sum
 from .task import Task
 from .trace import Failure, Trace
 from .usage import Count
@@ -65,20 +65,24 @@ class Episode(Record):
     @property
     def reward(self) -> float | None:
         """The mean over scored, trainable traces (all scored ones if none is trainable), plus its own rewards."""
-        rewards = [reward for trace in self.counted_traces() if (reward := trace.reward) is not None]
-        own = weighted_sum(self.rewards, self.weights)
-        return sum(rewards) / len(rewards) + (own or 0.0) if rewards else own
+        rewards = [trace.reward for trace in self.counted_traces()]
+        return episode_reward(rewards, weighted_sum(self.rewards, self.weights))
 
     def counted_traces(self) -> list[Trace]:
         """Return the traces whose rewards make the episode's: the trainable ones, or all if none is trainable."""
-        return [trace for trace in self.traces if trace.agent.trainable] or self.traces
+        return counted(self.traces, [trace.agent.trainable for trace in self.traces])
 
     def to_dict(self) -> dict[str, Any]:
         fields = super().to_dict()
-        for scored in (fields, *fields["traces"]):  # scripts index these, so they are there even when null
-            scored.setdefault("reward", None)
-            scored.setdefault("error", None)
+        add_null_keys(fields)
         for name in PLACEMENT:
             if name in fields:
                 fields[name] = fields.pop(name)
         return fields
+
+
+def add_null_keys(episode: Fields) -> None:
+    """Give an episode and its traces the keys `reward` and `error`, which scripts index even when they are null."""
+    for scored in (episode, *episode["traces"]):
+        scored.setdefault("reward", None)
+        scored.setdefault("error", None)

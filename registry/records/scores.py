@@ -1,6 +1,7 @@
 """Named scores, as traces and episodes both hold them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import compress
 from math import isclose
 from typing import Any, Protocol, TypeVar, cast
 
@@ -18,6 +19,7 @@ class Scored(Protocol):
 
 
 _S = TypeVar("_S", bound=Scored)
+_T = TypeVar("_T")
 
 
 def weighted_sum(rewards: Scores, weights: dict[str, float]) -> float | None:
@@ -26,6 +28,17 @@ def weighted_sum(rewards: Scores, weights: dict[str, float]) -> float | None:
         if score is not None:
             total = (total or 0.0) + score * weights.get(name, 1.0)
     return total
+
+
+def counted(traces: list[_T], trainable: Iterable[bool]) -> list[_T]:
+    """Return the traces whose rewards make their episode's: the trainable ones, or all if none is trainable."""
+    return list(compress(traces, trainable)) or traces
+
+
+def episode_reward(of_counted_traces: Iterable[float | None], own: float | None) -> float | None:
+    """Return the mean of the traces' rewards that are known, plus the episode's own reward."""
+    known = [reward for reward in of_counted_traces if reward is not None]
+    return sum(known) / len(known) + (own or 0.0) if known else own
 
 
 def split_weights(rewards: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

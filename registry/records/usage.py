@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from ...layout.values import as_dict
-from .base import Part
+from .base import Fields, Part, in_stored_order
 from .provider_usage import PROVIDER_KEYS, read_usage
 
 Count = Annotated[int, Field(ge=0)]
@@ -58,20 +58,26 @@ class Usage(Part):
     @classmethod
     def total(cls, usages: Sequence[Self | None]) -> Self | None:
         """The sum. A figure that any part lacks is unknown, except for the breakdowns, which parts omit at 0."""
-        if len(usages) == 1 and (only := usages[0]) and only.input_tokens is not None and not only.cost_source:
-            return only.model_copy()
-        sums: dict[str, Any] = {}
-        for name in ("input_tokens", "output_tokens", "cost", *_BREAKDOWNS):
-            known = [value for usage in usages if (value := getattr(usage, name, None)) is not None]
-            if known and (len(known) == len(usages) or name in _BREAKDOWNS):
-                sums[name] = sum(known)
-        if not sums:
-            return None
-        if "cost" in sums:
-            sums["cost_source"] = next((usage.cost_source for usage in usages if usage and usage.cost_source), None)
-        if (tiers := {usage.service_tier for usage in usages if usage}) != {None}:
-            sums["service_tier"] = tiers.pop() if len(tiers) == 1 else "mixed"
-        return cls(**sums)
+        summed = total_usage([usage and usage.to_dict() for usage in usages])
+        return None if summed is None else cls(**summed)
+
+
+def total_usage(usages: Sequence[Fields | None]) -> Fields | None:
+    """`Usage.total` for usages in their plain form."""
+    if len(usages) == 1 and (only := usages[0]) and "input_tokens" in only and "cost_source" not in only:
+        return dict(only)
+    given, sums = [usage for usage in usages if usage is not None], dict[str, Any]()
+    for name in ("input_tokens", "output_tokens", "cost", *_BREAKDOWNS):
+        known = [usage[name] for usage in given if name in usage]
+        if known and (len(known) == len(usages) or name in _BREAKDOWNS):
+            sums[name] = sum(known)
+    if not sums:
+        return None
+    if "cost" in sums:
+        sums["cost_source"] = next((usage["cost_source"] for usage in given if "cost_source" in usage), None)
+    tiers = {usage.get("service_tier") for usage in given}
+    sums["service_tier"] = tiers.pop() if len(tiers) == 1 else "mixed"
+    return in_stored_order(Usage, sums)
 
 
 _FIELDS = frozenset(Usage.model_fields)

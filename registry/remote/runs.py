@@ -19,7 +19,7 @@ from ..recording import (
     runreg_version,
     store_attachment,
 )
-from ..records import Amendment, Artifact, Episode, Failure, Run, Secrets, Status
+from ..records import Amendment, Artifact, Episode, Failure, Fields, Run, Secrets, Status
 from ..registry import Registry
 from .episodes import commit_addition, commit_beginning
 from .holding import Held, HeldRuns, NotHeldError
@@ -170,15 +170,16 @@ def _with_episode_id(given: Any) -> Any:
     return {"id": fields["id"], "traces": [fields | {"id": ""}], **times}
 
 
-def _stamped(held: Held, episodes: Sequence[Any]) -> list[Episode]:
-    stamped: dict[str, Episode] = {}
+def _stamped(held: Held, episodes: Sequence[Any]) -> list[Fields]:
+    stamped: dict[str, Fields] = {}
     for position, given in enumerate(episodes):
         try:
             episode = held.live.writer.stamper.stamp(given)
-            if episode.id in held.episodes:
-                raise ConflictError(f"The episode {episode.id} is open. Append to it, or finish it.").at("id")
-            if stamped.setdefault(episode.id, episode) is not episode:
-                raise InputError(f"Two episodes of the list have the id {episode.id}.").at("id")
+            episode_id = episode["id"]
+            if episode_id in held.episodes:
+                raise ConflictError(f"The episode {episode_id} is open. Append to it, or finish it.").at("id")
+            if stamped.setdefault(episode_id, episode) is not episode:
+                raise InputError(f"Two episodes of the list have the id {episode_id}.").at("id")
         except InputError as error:
             error.at(position)
             raise

@@ -219,5 +219,5 @@ def _enqueue(writer: RunWriter, tree: SpanTree, earlier: Episode | None) -> Subm
         writer.editor.add_model(tree.model)
     episode = writer.stamper.stamp(tree.episode(writer.blobs.put, earlier), ended_now=False)
     if earlier:  # stamping fills in a model that was unknown, which would make this another rollout
-        episode.model = earlier.model
+        episode["model"] = earlier.model
     return writer.appender.submit([episode])
