@@ -31,4 +31,4 @@ def archive(
         elif before == after and each.before.archived == each.after.archived:
             output.line(f"{each.after.run_id} is {'not archived' if undo else 'archived already'}, and takes {after}.")
         else:
-            output.line(f"{'Unpacked' if undo else 'Archived'} {each.after.run_id}: from {before} to {after}.")
+            output.line(f"{'Unarchived' if undo else 'Archived'} {each.after.run_id}: from {before} to {after}.")

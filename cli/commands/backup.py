@@ -18,7 +18,10 @@ def backup(
     db: DbOption = None,
 ) -> None:
     """Take a consistent copy, also while runs are being written."""
-    with api.Registry.open(root, db) as registry:
+    from ...registry.store import Store
+
+    # `Registry.open` would upgrade the store, and a backup is the way back from an upgrade.
+    with api.Registry(Store.locate(root, db)) as registry:
         done = api.backup(registry, path)
     if as_json:
         output.json(asdict(done))

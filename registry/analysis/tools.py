@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from ..db import require_upgraded
 from ..queries import Reader, RunSnapshot
 from .result import Result
 
@@ -25,6 +24,5 @@ class ToolSummary(Result):
 def summarize_tools(registry: Reader, run_id: str) -> list[ToolSummary]:
     """Return the tools that the run's current episodes called, the most used first."""
     with registry.store.read() as connection:
-        require_upgraded(connection, "Counting tool calls")
         tools = [ToolSummary(*row) for row in RunSnapshot.of(connection, run_id).tool_counts()]
     return sorted(tools, key=lambda tool: (-tool.calls, tool.name or ""))

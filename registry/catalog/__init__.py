@@ -22,4 +22,3 @@ from .runs import (
 )
 from .sql import user_query
 from .tabular import cell_text, write_csv
-from .tally import COVERED, Truncation, count_truncation, read_tally, tallied_truncation, tally_text

@@ -10,10 +10,21 @@ from typing import Any, Protocol, cast, runtime_checkable
 
 import sqlalchemy as sa
 
-from ..db import END_CHARACTERS, HEAD_CHARACTERS, end, head, model_rows, run_rows, runs, tag_rows, text_column
+from ..db import (
+    END_CHARACTERS,
+    HEAD_CHARACTERS,
+    SUMS,
+    end,
+    head,
+    model_rows,
+    read_sums,
+    run_rows,
+    runs,
+    tag_rows,
+    text_column,
+)
 from ..errors import InputError, NotFoundError
 from ..store import ReadOnlyStore, is_alive, is_server
-from .tally import count_truncation, read_tally, tallied_truncation
 
 STATUSES = ("running", "completed", "failed", "interrupted", "crashed")
 TOTALS = (
@@ -149,7 +160,7 @@ def list_runs(
     with store.read() as connection:
         status = true_status(connection)
         columns = (status if name == "status" else _run[name] for name in names)
-        query = sa.select(_run.run, _run.tally, _run.last_episode, *columns)
+        query = sa.select(_run.run, SUMS, *columns)
         query = query.where(*(where or RunFilter()).conditions(connection))
         query = query if ids is None else query.where(_run.id.in_(ids))
         if after is not None:
@@ -158,13 +169,15 @@ def list_runs(
         rows: dict[int, dict[str, Any]] = {}
         found = cast(Sequence[Any], connection.execute(query.order_by(*NEWEST_FIRST).limit(limit)).all())
         for page in (found[start : start + _FEW_RUNS] for start in range(0, len(found), _FEW_RUNS)):
-            tallied = {key: tallied_truncation(read_tally(tally), last) for key, tally, last, *_ in page}
-            counted = count_truncation(connection, [key for key, counts in tallied.items() if counts is None])
-            for key, _, _, *values in page:
-                counts = tallied[key] or counted[key]
-                more = {"truncation_rate": counts.rate, "truncation_known": counts.truncation_known}
+            for key, stored_sums, *values in page:
+                sums = read_sums(stored_sums)
+                known = sums.get("truncation_known", 0)
+                more = {
+                    "truncation_rate": sums.get("truncated", 0) / known if known else None,
+                    "truncation_known": known,
+                }
                 rows[key] = dict(zip(names, values, strict=True), tags=dict[str, Any](), **more)
-            for key, name, value in connection.execute(_TAGS, {"runs": list(tallied)}):
+            for key, name, value in connection.execute(_TAGS, {"runs": [row[0] for row in page]}):
                 rows[key]["tags"][name] = value
     return list(rows.values())
 

@@ -8,14 +8,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ..db import Rows, is_upgraded, runs_to_fill, text_column, views
+from ..db import Rows, text_column, views
 from ..errors import InputError
 from ..store import ReadOnlyStore
 
-_ADDED_IN_FORMAT_2 = re.compile(
-    r"""(?ix) \b step \b
-    | (\b(from|join) | ,) \s* "? (fields|settings|tasks|tool_calls|labels|label_history|exclusions|open_episodes) \b"""
-)
 # The views that lack an archived run's text, and how a query may ask for that.
 _ARCHIVED = {r"\bmessages\b": "", r"\btasks\b": r"\bprompt\b|\*", r"\btool_calls\b": r"\bresult\b|\*"}
 log = logging.getLogger("runreg")
@@ -42,15 +38,10 @@ def user_query(
 
 
 def _warning(store: ReadOnlyStore, query: str) -> str | None:
-    is_newer = _ADDED_IN_FORMAT_2.search(query)
-    reads_text = any(re.search(view, query, re.I) and re.search(text, query, re.I) for view, text in _ARCHIVED.items())
-    if not (is_newer or reads_text):
+    if not any(re.search(view, query, re.I) and re.search(text, query, re.I) for view, text in _ARCHIVED.items()):
         return None
     with store.read() as connection:
-        if is_newer and (not is_upgraded(connection) or runs_to_fill(connection)):
-            return "The store lacks the newer SQL names, or has not filled them yet. Run `runs db upgrade`."
-        archived = sa.select(sa.func.count()).select_from(views.archived_runs)
-        if not (reads_text and is_upgraded(connection) and (count := connection.scalar(archived))):
+        if not (count := connection.scalar(sa.select(sa.func.count()).select_from(views.archived_runs))):
             return None
     return (
         f"This query skips the text of {count:,} archived run{'s' * (count > 1)}: such a run has no rows in messages, "

@@ -1,9 +1,10 @@
 """The two databases behind one interface, and the schema that they share."""
 
-from .database import Database, Identity, Rows, Snapshots
+from .database import Database, Identity, Rows, Snapshots, is_current, revision_of
 from .lookups import Lookup
 from .rows import Row, row_of, slot_of
 from .sqlite import SqliteFile, SqliteMemory, file_uri, require_sqlite
+from .sums import SUMS, read_sums, sums_text
 from .tables import (
     DERIVED_TABLES,
     END_CHARACTERS,
@@ -11,6 +12,7 @@ from .tables import (
     EPISODE_TABLES,
     HEAD_CHARACTERS,
     artifact_rows,
+    block_rows,
     body_rows,
     call_rows,
     deleted_run_rows,
@@ -24,19 +26,15 @@ from .tables import (
     label_rows,
     message_rows,
     model_rows,
-    pack_rows,
-    packed_prompt_rows,
     registry_info,
     root_rows,
     run_rows,
     score_rows,
     setting_rows,
-    stretch_rows,
     tag_rows,
     task_rows,
     tool_call_rows,
     trace_rows,
 )
 from .types import BIG, INT, count_column, real_column, text_column, time_column
-from .upgrades import is_upgraded, require_upgraded, revision_of, runs_to_fill
 from .views import describe, runs

@@ -20,8 +20,7 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 from ... import migrations
 from ...layout.retry import Backoff
 from ..errors import ConflictError, DatabaseLostError, StorageError
-from .tables import as_of, registry_info
-from .upgrades import revision_of
+from .tables import registry_info
 
 PATIENCE_SECONDS = 300
 _QUIET_SECONDS = 3
@@ -200,12 +199,26 @@ class Database(ABC):
         self.engine.dispose()
 
 
+def revision_of(connection: sa.Connection) -> str:
+    return str(connection.exec_driver_sql("select version_num from alembic_version").scalar())
+
+
+def is_current(connection: sa.Connection) -> bool:
+    """Return whether a database that has had today's schema still has it, and every episode has its derived rows."""
+    behind = "select 1 from run_rows where derived < last_episode"
+    query = f"select version_num from alembic_version where not exists ({behind})"
+    return connection.exec_driver_sql(query).scalar() == migrations.HEAD
+
+
 def read_each(connection: sa.Connection, relations: Iterable[sa.Table]) -> None:
-    """Read a row of each table or view that the database's revision has."""
-    revision = revision_of(connection)
-    for relation in relations:
-        if (known := as_of(relation, revision)) is not None:
-            connection.execute(sa.select(known).limit(1)).all()
+    """Read a row of each table or view. In a database whose upgrade has failed, read the views that it has."""
+    if revision_of(connection) == migrations.HEAD:
+        queries = [sa.select(relation) for relation in relations]
+    else:
+        views = sa.inspect(connection).get_view_names()
+        queries = [sa.select(sa.text("*")).select_from(sa.table(name)) for name in views]
+    for query in queries:
+        connection.execute(query.limit(1)).all()
 
 
 @lru_cache(maxsize=512)

@@ -4,9 +4,11 @@ import logging
 import os
 import shutil
 import sqlite3
+import tempfile
 import time
-from collections.abc import Generator, Mapping
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+import weakref
+from collections.abc import Callable, Generator, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from itertools import chain, compress, cycle
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,7 @@ from .views import VIEWS
 OLDEST_SQLITE = (3, 35)  # for RETURNING
 _BUSY_SECONDS = 5
 _ROWS_AT_ONCE = 128
+_COPY_REST = 20  # so a twentieth of the time, at most, goes into renewing a temporary copy
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _SIGNS_OF_DAMAGE = ("no such table", "Could not decode", "unsupported file format")
 _HARMLESS_PRAGMAS = {"data_version", "table_info"}
@@ -173,15 +176,53 @@ class _Sqlite(Database):
             raise self._failure("compact", error) from error
 
 
+def _change_marks(path: Path) -> list[tuple[int, int]]:
+    """Return the size and the time of a database file and of its WAL. A commit changes one of them."""
+    marks: list[tuple[int, int]] = []
+    for file in (path, Path(f"{path}-wal")):
+        with suppress(OSError):
+            if (status := file.stat()).st_size:
+                marks.append((status.st_size, status.st_mtime_ns))
+    return marks
+
+
+def _remove_copy(directory: str, maker: int) -> None:
+    if os.getpid() == maker:  # a forked child leaves the copy to its parent
+        shutil.rmtree(directory, ignore_errors=True)
+
+
+class _Copy:
+    """A temporary copy of a database file. It is removed by `remove`, or else when it is collected or Python exits."""
+
+    def __init__(self, original: Path) -> None:
+        self._original, self._marks = original, _change_marks(original)
+        self._started = self._rests_until = time.monotonic()
+        directory = tempfile.mkdtemp(prefix="runreg-")
+        self.path = Path(directory, original.name).absolute()
+        self.remove = weakref.finalize(self, _remove_copy, directory, os.getpid())
+
+    def mark_ready(self) -> None:
+        self._rests_until = (now := time.monotonic()) + _COPY_REST * (now - self._started)
+
+    def is_stale(self) -> bool:
+        return time.monotonic() >= self._rests_until and _change_marks(self._original) != self._marks
+
+
 class SqliteFile(_Sqlite):
     def __init__(self, path: Path) -> None:
         require_sqlite()
         self.path = path
         self._lock_file = Path(f"{os.path.realpath(path)}.lock")
         self.label = str(path)
+        self._copy: _Copy | None = None
         super().__init__(sa.create_engine("sqlite://", creator=self._open, poolclass=sa.QueuePool, max_overflow=-1))
 
     def _open(self) -> sqlite3.Connection:
+        if copy := self._copy:
+            return _open(f"{file_uri(copy.path)}?immutable=1")
+        return self._open_file()
+
+    def _open_file(self) -> sqlite3.Connection:
         # `rw` never creates the file. Unlike `ro`, it clears away the -wal and -shm files when it closes.
         mode = "mode=rw"
         if not (os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)):
@@ -190,6 +231,49 @@ class SqliteFile(_Sqlite):
             unchanging = not os.access(self.path.parent, os.W_OK) and not wal.exists()
             mode = "immutable=1" if unchanging else "mode=ro"
         return _open(f"{file_uri(self.path)}?{mode}")
+
+    def is_writable(self) -> bool:
+        beside = (Path(f"{os.path.realpath(self.path)}{suffix}") for suffix in ("", "-wal", "-shm", ".lock"))
+        return all(os.access(path, os.W_OK) for path in (self.path.parent, *filter(Path.exists, beside)))
+
+    def read_from_copy(self, prepare: Callable[[Database], None]) -> None:
+        """Copy the file to a temporary directory, let `prepare` change the copy, and from then on read the copy.
+
+        A stale copy is replaced. Until `close`, every write is refused, since a write to the copy would be lost.
+        """
+        with self._writing, ExitStack() as on_failure:
+            if self._copy and not self._copy.is_stale():  # another thread was first
+                return
+            try:
+                copy = _Copy(self.path)
+                on_failure.callback(copy.remove)
+                with closing(self._open_file()) as source, closing(sqlite3.connect(copy.path)) as target:
+                    source.backup(target)
+            except (OSError, sqlite3.Error) as error:
+                raise self._failure("make a temporary copy of", DBAPIError(None, None, error)) from error
+            with closing(SqliteFile(copy.path)) as database:  # closing folds the WAL into the file
+                database.label = f"a temporary copy of {self.label}"
+                prepare(database)
+            on_failure.pop_all()
+            copy.mark_ready()
+            # The stale copy is removed once it is collected, so a thread that is opening it still finds it.
+            self._copy = copy
+            self.engine.dispose()
+
+    @property
+    def has_copy(self) -> bool:
+        return self._copy is not None
+
+    @property
+    def has_stale_copy(self) -> bool:
+        """Whether a copy is being read, and another process has changed the file since the copy was made."""
+        return self._copy is not None and self._copy.is_stale()
+
+    def close(self) -> None:
+        copy, self._copy = self._copy, None
+        super().close()
+        if copy:
+            copy.remove()
 
     def table_names(self) -> set[str]:
         return super().table_names() if self.path.exists() else set()
@@ -201,6 +285,11 @@ class SqliteFile(_Sqlite):
         SQLite drops its own lock before that, and up to 3.51.2 a write during a checkpoint can lose commits:
         sqlite.org/wal.html#walresetbug. A mended SQLite takes this lock too, since it may write beside an older one.
         """
+        if self._copy:
+            raise StorageError(
+                f"Could not write to {self.label}: it is read-only, and is being read in an upgraded temporary copy. "
+                "Nothing was changed. Make the store writable, or copy it to a place that is."
+            )
         with self._writing, ExitStack() as release:
             try:
                 if not locks.take(self._lock_file, release, _BUSY_SECONDS):

@@ -5,6 +5,8 @@ runs, `episode` a run's episodes in commit order, and `trace` an episode's trace
 
 The foreign keys of `EPISODE_TABLES` are declared for joins, and the databases do not have them: on Postgres, checking
 them costs more than writing the rows. An episode's rows are written in one transaction, and `delete_run` removes them.
+
+A few names in SQL differ from their names here, since a process of an earlier release may still be writing to them.
 """
 
 from typing import Any
@@ -35,7 +37,7 @@ def end(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
 
 
 def _columns(kind: TypeEngine[Any], names: str, *, null: bool = True, **info: Any) -> list[SchemaItem]:
-    """Declare columns. `since` names the revision that added them, and `public` shows them in the table's view."""
+    """Declare columns. `public` shows them in the table's view."""
     return [sa.Column(name, kind, nullable=null, info=info) for name in names.split()]
 
 
@@ -47,17 +49,9 @@ def _key(parent: str, parent_key: str, own_key: str = "") -> list[SchemaItem]:
     ]
 
 
-def _episode_part(name: str, own_key: str, *columns: SchemaItem, **info: Any) -> sa.Table:
+def _episode_part(name: str, own_key: str, *columns: SchemaItem) -> sa.Table:
     key_columns = _columns(INT, f"run episode {own_key}", null=False)
-    return sa.Table(name, metadata, *key_columns, *columns, *_key("episode_rows", "run episode", own_key), info=info)
-
-
-def as_of(table: sa.Table, revision: str) -> sa.Table | None:
-    """Return a table or a view with the columns that it has at `revision`, or None if it came later."""
-    if table.info.get("since", "") > revision:
-        return None
-    columns = (sa.Column(item.name, item.type) for item in table.c if item.info.get("since", "") <= revision)
-    return sa.Table(table.name, sa.MetaData(), *columns)
+    return sa.Table(name, metadata, *key_columns, *columns, *_key("episode_rows", "run episode", own_key))
 
 
 registry_info = sa.Table("registry_info", metadata, sa.Column("id", NAME, primary_key=True))
@@ -89,17 +83,20 @@ run_rows = sa.Table(
     # `epoch` rises with each new owner, and a writer from an earlier one can no longer commit.
     *_columns(INT, "last_episode epoch", null=False),
     *_columns(TEXT, "error owner"),
+    # `tally` is the run's exact sums: see `sums.py`.
     *_columns(TEXT, "tally body", null=False),
-    # The last episode that has its rows in `DERIVED_TABLES`, or -1 if even the settings lack theirs.
-    *_columns(INT, "filled", null=False, since="0002"),
+    # Only processes of earlier releases read and write `filled`.
+    *_columns(INT, "filled", null=False),
     # The episodes up to this one are in the search index, as they are now.
-    *_columns(INT, "last_indexed", null=False, since="0002"),
+    *_columns(INT, "last_indexed", null=False),
+    # The episodes up to this one have their derived rows by today's rules. -1 if the run's settings lack theirs too.
+    *_columns(INT, "derived", null=False),
     sa.UniqueConstraint("id", name="run_id_is_unique"),
     sa.Index("runs_by_start", "started_at", "id"),
     *(sa.Index(f"runs_by_{name}", name, "started_at", "id") for name in _SORTABLE),
     sa.Index("runs_by_parent", "parent_run_id"),
-    sa.Index("runs_to_fill", "run"),  # among those whose `filled` is behind
-    sa.Index("runs_to_index", "run"),  # among those whose `last_indexed` is
+    sa.Index("runs_to_derive", "run"),  # among the runs whose `derived` is behind
+    sa.Index("runs_to_index", "run"),  # among the runs whose `last_indexed` is behind
 )
 
 model_rows = sa.Table(
@@ -137,7 +134,7 @@ episode_rows = sa.Table(
     *_columns(REAL, "reward seconds"),
     *_columns(TIME, "started_at finished_at"),
     *_columns(TEXT, "error"),
-    *_columns(BIG, "step", since="0002", public=True),
+    *_columns(BIG, "step", public=True),
     *_key("run_rows", "run", "episode"),
     sa.UniqueConstraint("id", name="episode_id_is_unique"),
     sa.Index("one_current_episode", "run", "slot", "rollout", unique=True),  # among those not superseded
@@ -193,7 +190,7 @@ def _field() -> list[SchemaItem]:
     return [*_columns(NAME, "name value", null=False), *_columns(REAL, "number")]
 
 
-field_rows = _episode_part("field_rows", "position", *_field(), since="0002")
+field_rows = _episode_part("field_rows", "position", *_field())
 
 setting_rows = sa.Table(
     "setting_rows",
@@ -201,11 +198,10 @@ setting_rows = sa.Table(
     *_columns(INT, "run position", null=False),
     *_field(),
     *_key("run_rows", "run", "position"),
-    info={"since": "0002"},
 )
 
 # `prompt` is NULL if it is the first trace's first user message. With no answer either, there is no row.
-task_rows = _episode_part("task_rows", "", *_columns(TEXT, "prompt answer"), since="0002")
+task_rows = _episode_part("task_rows", "", *_columns(TEXT, "prompt answer"))
 
 tool_call_rows = _episode_part(
     "tool_call_rows",
@@ -216,14 +212,11 @@ tool_call_rows = _episode_part(
     *_columns(TEXT, "arguments result"),
     *_columns(INT, "result_message"),
     *_columns(FLAG, "is_error"),
-    since="0002",
 )
 
 
 # The runs that were deleted while their files were out of reach, so that a rebuild does not bring them back.
-deleted_run_rows = sa.Table(
-    "deleted_run_rows", metadata, sa.Column("id", NAME, primary_key=True), info={"since": "0002"}
-)
+deleted_run_rows = sa.Table("deleted_run_rows", metadata, sa.Column("id", NAME, primary_key=True))
 
 
 def _journal_entry() -> list[SchemaItem]:
@@ -248,7 +241,6 @@ label_rows = sa.Table(
     *_key("run_rows", "run", "position"),
     sa.UniqueConstraint("id", name="label_id_is_unique"),
     sa.Index("labels_by_episode", "run", "episode", "name", "created_at"),
-    info={"since": "0002"},
 )
 
 exclusion_rows = sa.Table(
@@ -262,7 +254,6 @@ exclusion_rows = sa.Table(
     *_columns(FLAG, "withdrawn", null=False),
     sa.PrimaryKeyConstraint("root_id", "position"),
     sa.UniqueConstraint("id", name="exclusion_id_is_unique"),
-    info={"since": "0002"},
 )
 
 # What has happened so far in the open episodes. An episode's commit deletes its events.
@@ -275,7 +266,6 @@ event_rows = sa.Table(
     *_columns(TIME, "created_at", null=False),
     *_columns(TEXT, "body", null=False),
     *_key("run_rows", "run", "episode_id position"),
-    info={"since": "0002"},
 )
 
 # OpenTelemetry spans that wait for the rest of their trace. They are deleted once an episode has them.
@@ -286,47 +276,43 @@ span_rows = sa.Table(
     *_columns(FLAG, "may_be_root", null=False),
     *_columns(TEXT, "body", null=False),
     sa.PrimaryKeyConstraint("root_id", "trace_id", "key"),
-    info={"since": "0002"},
 )
 
-# The episodes of an archived run, after those of the pack before and up to `last`. They have no bodies or messages.
-pack_rows = sa.Table(
+# The episodes of an archived run, after the previous chunk and up to `last`. They have no bodies or messages.
+chunk_rows = sa.Table(
     "pack_rows",
     metadata,
     *_columns(INT, "run last", null=False),
-    # As JSON: the number of the episode on each line, and what `blank_replies` gave for them.
+    # As JSON: the number of the episode on each line, and the episodes that may have blank or refused replies.
     *_columns(TEXT, "episodes suspects", null=False),
     # One Zstandard frame of `traces.jsonl.zst`, and one of `superseded.jsonl.zst`.
     *_columns(BYTES, "current superseded"),
     *_key("run_rows", "run", "last"),
-    info={"since": "0002"},
 )
 
-# What SQL has of a packed episode's first user message, so that the field `prompt` can still be compared and grouped.
-packed_prompt_rows = _episode_part("packed_prompt_rows", "", *_columns(TEXT, "digest", null=False), since="0002")
+# A digest of an archived episode's first user message, so that SQL can compare and group the field `prompt`.
+archived_prompt_rows = _episode_part("packed_prompt_rows", "", *_columns(TEXT, "digest", null=False))
 
-# The search index. A segment is written once, and has a bit for each of its stretches of episodes.
-stretch_rows = sa.Table(
-    "stretch_rows",
+# The search index. A segment is written once, and has a bit for each of its blocks of episodes.
+block_rows = sa.Table(
+    "block_rows",
     metadata,
     *_columns(INT, "segment bit run first last", null=False),
     sa.PrimaryKeyConstraint("segment", "bit"),
     sa.ForeignKeyConstraint(["run"], ["run_rows.run"], ondelete="CASCADE"),
-    sa.Index("stretches_by_run", "run"),
-    info={"since": "0002"},
+    sa.Index("blocks_by_run", "run"),
 )
 
 gram_rows = sa.Table(
     "gram_rows",
     metadata,
     *_columns(INT, "segment gram", null=False),
-    *_columns(BYTES, "stretches", null=False),  # the bits of those that hold it
+    *_columns(BYTES, "blocks", null=False),  # the bits of the blocks that hold the gram
     sa.PrimaryKeyConstraint("segment", "gram"),
-    info={"since": "0002"},
 )
 
 DERIVED_TABLES = (field_rows, task_rows, tool_call_rows)
 EPISODE_TABLES = (
     *(episode_rows, body_rows, trace_rows, call_rows, score_rows, message_rows, artifact_rows),
-    *(*DERIVED_TABLES, packed_prompt_rows),
+    *(*DERIVED_TABLES, archived_prompt_rows),
 )

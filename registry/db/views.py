@@ -16,12 +16,12 @@ def _view(name: str, about: str, base: sa.Table, columns: str) -> sa.Table:
 
     def column(name: str) -> sa.Column[Any]:
         if name in base.c:
-            return sa.Column(name, base.c[name].type, info=base.c[name].info)
+            return sa.Column(name, base.c[name].type)
         return sa.Column(name, _TYPES.get(name, NAME))
 
     released = columns.split()
     added = [str(item.name) for item in base.c if item.info.get("public") and item.name not in released]
-    return sa.Table(name, _metadata, *map(column, released + added), comment=about, info=base.info)
+    return sa.Table(name, _metadata, *map(column, released + added), comment=about)
 
 
 _EPISODE_COLUMNS = """id run_id env_id task_id task_hash model rollout group_id status error reward started_at
@@ -102,7 +102,7 @@ open_episodes = _view(
     "id run_id task_id started_at updated_at messages",
 )
 archived_runs = _view(
-    "archived_runs", "The runs whose text is compressed, and so is not in messages.", tables.pack_rows, "run_id"
+    "archived_runs", "The runs whose text is compressed, and so is not in messages.", tables.chunk_rows, "run_id"
 )
 
 VIEWS = tuple(_metadata.tables.values())

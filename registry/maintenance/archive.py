@@ -6,7 +6,8 @@ from ...layout.atomic import StrPath
 from ...layout.root import Root
 from ..errors import StorageError
 from ..queries import is_archived, open_episodes
-from ..recording import Mirror, ReadWriter, pack_run, unpack_run
+from ..recording import Mirror, ReadWriter
+from ..recording.archiving import archive_run, unarchive_run
 from ..records import Run
 from ..store import Store
 from .cleanup import live_runs
@@ -26,7 +27,6 @@ class Archived:
 def archive_runs(registry: ReadWriter, *runs: StrPath, undo: bool = False) -> list[Archived]:
     """Archive runs, or with `undo` give them their plain rows and files again. If any is live or unknown, none is."""
     store = registry.store
-    store.upgrade()
     store.rewrites.flush()
     records = {record.id: record for record in map(registry.get_run, runs)}.values()
     for record in records:
@@ -36,10 +36,10 @@ def archive_runs(registry: ReadWriter, *runs: StrPath, undo: bool = False) -> li
         before, mirror = usage_of(store, record.id), Mirror(store.database, root, record)
         with mirror.lock():
             if undo:
-                unpack_run(store.database, record.id)
+                unarchive_run(store.database, record.id)
             elif not is_archived(store, record.id):
                 _require_sound(store, root, record)
-                pack_run(store.database, record.id)
+                archive_run(store.database, record.id)
             mirror.catch_up()
         done.append(Archived(before, usage_of(store, record.id)))
     freed = sum(each.before.records - each.after.records for each in done)

@@ -1,5 +1,6 @@
 """A consistent copy of a store, taken while it is being written."""
 
+import logging
 import os
 import shutil
 import socket
@@ -8,24 +9,19 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
+from ... import migrations
 from ...layout import atomic
 from ...layout.blobs import Blobs
 from ...layout.root import Root, absolute
-from ..db import Database, SqliteFile, artifact_rows, revision_of, root_rows, run_rows, tables
+from ..db import SqliteFile, artifact_rows, root_rows, run_rows, tables
 from ..errors import InputError, StorageError
 from ..queries import all_exclusions, load_run, open_blobs, open_episodes
 from ..recording import Exclusions, Labels, Mirror, ReadWriter, end_crashed_episodes, run_columns
 from ..records import Run
-from ..store import Store
+from ..store import Store, copy_rows, format_of
 
 DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
-_ROWS_AT_ONCE = {
-    tables.body_rows: 64,
-    tables.event_rows: 64,
-    tables.span_rows: 64,
-    tables.message_rows: 256,
-    tables.pack_rows: 8,
-}
+log = logging.getLogger("runreg")
 
 
 @dataclass
@@ -40,9 +36,12 @@ class Backup:
 
 
 def backup(registry: ReadWriter, path: atomic.StrPath) -> Backup:
-    """Write a whole store, on SQLite, to the new directory `path`; or only the database, if `path` ends in `.db`."""
+    """Write a whole store, on SQLite, to the new directory `path`; or only the database, if `path` ends in `.db`.
+
+    A store that has not been opened yet is not upgraded, and its backup keeps its format.
+    """
     source, target = registry.store, absolute(path)
-    if (identity := source.check()) is None:
+    if (identity := source.identity()) is None:
         raise InputError(f"There is no registry at {source.label}, so there is nothing to back up.")
     if os.path.lexists(target) and not (target.is_dir() and not any(target.iterdir())):
         raise InputError(f"{target} exists already, and a backup overwrites nothing. Name a new path.")
@@ -52,12 +51,17 @@ def backup(registry: ReadWriter, path: atomic.StrPath) -> Backup:
     only_database = target.suffix.lower() in DATABASE_SUFFIXES
     try:
         with closing(Store(root, SqliteFile(root.database_file))) as copy:
-            _copy_rows(source, copy.database, identity.revision)
+            copy_rows(source.database, identity.revision, copy.database, identity.revision)
+            copy.database.label = copy.label = f"a working copy of {source.label}"
+            copy.check()
             runs = _settle_runs(source, copy, root, result, only_database=only_database)
             for run, origin, blobs in () if only_database else runs:
                 _copy_files(origin, blobs, copy, root, run, result)
             if not only_database:
                 _gather_exclusions(copy, root)
+        if identity.revision != migrations.HEAD:
+            _return_to_revision(root, identity.revision)
+            log.info("The store and its backup keep schema %s. `runs db upgrade` upgrades a store.", identity.revision)
         atomic.sync_tree(root.path)
         if target.is_dir() and not only_database:  # Windows renames onto no directory, not even an empty one
             target.rmdir()
@@ -70,22 +74,16 @@ def backup(registry: ReadWriter, path: atomic.StrPath) -> Backup:
     return result
 
 
-def _copy_rows(source: Store, copy: Database, revision: str) -> None:
-    """Copy the tables at the source's own revision, so that the release which wrote it can open the backup."""
-
-    def fill(into: sa.Connection) -> None:
-        into.execute(tables.registry_info.delete())
-        with source.read() as snapshot:
-            if revision_of(snapshot) != revision:
-                raise StorageError("The store was upgraded just now. No backup was written: take it again.")
-            for newest in tables.metadata.sorted_tables:
-                if (table := tables.as_of(newest, revision)) is not None:
-                    query = sa.select(table).execution_options(yield_per=_ROWS_AT_ONCE.get(newest, 2000))
-                    for part in snapshot.execute(query).partitions():
-                        copy.insert(into, table, [tuple(row) for row in part])
-
-    copy.migrate(revision)
-    copy.write(fill)
+def _return_to_revision(root: Root, revision: str) -> None:
+    """Put the copy back into the store's own format, so that the release which wrote the store can open the backup."""
+    upgraded = root.database_file.with_name("upgraded.db")
+    atomic.rename(root.database_file, upgraded)
+    with closing(SqliteFile(upgraded)) as source, closing(SqliteFile(root.database_file)) as target:
+        copy_rows(source, migrations.HEAD, target, revision)
+    for file in root.hidden.glob("upgraded.db*"):
+        file.unlink()
+    if binding := root.binding():
+        root.bind(binding, format_of(revision))
 
 
 def _gather_exclusions(copy: Store, root: Root) -> None:

@@ -29,8 +29,6 @@ def delete_runs(registry: ReadWriter, *runs: atomic.StrPath, dry_run: bool = Fal
     An adopted tree stays as it is, and so do files in a root that this machine cannot reach. A checkout in this root
     goes with its run.
     """
-    if not dry_run:
-        registry.store.upgrade()
     records = list({record.id: record for record in map(registry.get_run, runs)}.values())
     for record in records:
         registry.require_unowned(record.id)
@@ -114,8 +112,6 @@ def collect_garbage(registry: ReadWriter, *, dry_run: bool = False, take_over: b
     store, freed = registry.store, Freed()
     if store.root is None or not store.exists():
         return freed
-    if not dry_run:
-        store.upgrade()
     try:
         if store.root_id:
             _collect_files(store, store.root, freed, dry_run=dry_run, take_over=take_over)

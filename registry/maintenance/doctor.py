@@ -41,8 +41,6 @@ def doctor(
         try:
             if not store.exists():
                 return _without_a_registry(store.root, checkup)
-            if repair:
-                store.upgrade()
             store.verify()
             _check_runs(store, store.root, quarantine, checkup, repair=repair or rebuild)
             _check_exclusions(store, store.root, quarantine, checkup, repair=repair or rebuild)

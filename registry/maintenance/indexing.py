@@ -8,22 +8,22 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..analysis import searched_texts
-from ..db import Database, bodies, episode_rows, gram_rows, registry_info, run_rows, stretch_rows
-from ..db.grams import GRAMS, ID_END, IS_BEHIND, SEGMENT_STRETCHES, grams_of
-from ..db.pages import Pages
+from ..db import Database, block_rows, bodies, episode_rows, gram_rows, registry_info, run_rows
+from ..db.grams import GRAMS, ID_END, IS_BEHIND, SEGMENT_BLOCKS, grams_of
+from ..db.texts import Pages
 from ..errors import StorageError
 from ..recording import ReadWriter
 
-# A stretch ends at either. With more grams it would match by chance, and with more episodes take long to scan.
-STRETCH_GRAMS = 16_000
-STRETCH_EPISODES = 128
+# A block ends at either limit. With more grams it would match by chance, and with more episodes take long to scan.
+BLOCK_GRAMS = 16_000
+BLOCK_EPISODES = 128
 
 _episode, _run = episode_rows.c, run_rows.c
 log = logging.getLogger("runreg")
 
 
 @dataclass
-class _Stretch:
+class _Block:
     run: int
     run_id: str
     first: int
@@ -41,7 +41,6 @@ def index_store(registry: ReadWriter, *, drop: bool = False) -> int:
     store, added = registry.store, 0
     if not store.exists():
         return 0
-    store.upgrade()
     if drop:
         store.database.write(_drop)
         return 0
@@ -50,18 +49,18 @@ def index_store(registry: ReadWriter, *, drop: bool = False) -> int:
             sa.select(*_run["run", "id", "last_indexed", "last_episode"]).where(IS_BEHIND)
         ).all()
     total, segment = sum(run.last_episode - run.last_indexed for run in behind), _Segment(store.database)
-    for stretch in (stretch for run in behind for stretch in _stretches(store.database, run)):
-        segment.add(stretch)
-        if len(segment.stretches) == SEGMENT_STRETCHES:
+    for block in (block for run in behind for block in _blocks(store.database, run)):
+        segment.add(block)
+        if len(segment.blocks) == SEGMENT_BLOCKS:
             added, segment = added + store.database.write(segment.insert), _Segment(store.database)
             log.info("Indexing %s: %d%% of the episodes are done.", store.label, 100 * added / total)
-    return added + (store.database.write(segment.insert) if segment.stretches else 0)
+    return added + (store.database.write(segment.insert) if segment.blocks else 0)
 
 
 def _drop(connection: sa.Connection) -> None:
     _take_turn(connection)
     connection.execute(run_rows.update().where(_run.last_indexed > 0).values(last_indexed=0))
-    for table in (stretch_rows, gram_rows):
+    for table in (block_rows, gram_rows):
         connection.execute(table.delete())
 
 
@@ -70,8 +69,8 @@ def _take_turn(connection: sa.Connection) -> None:
     connection.execute(sa.select(registry_info).with_for_update())
 
 
-def _stretches(database: Database, run: Any) -> Iterator[_Stretch]:
-    pages, stretch = Pages(_episode.run == run.run, _episode.episode <= run.last_episode), None
+def _blocks(database: Database, run: Any) -> Iterator[_Block]:
+    pages, block = Pages(_episode.run == run.run, _episode.episode <= run.last_episode), None
     after: int = run.last_indexed
     while True:
         with database.read() as connection:
@@ -86,52 +85,52 @@ def _stretches(database: Database, run: Any) -> Iterator[_Stretch]:
                 raise StorageError(
                     f"An episode of the run {run.id} is damaged ({error!r}). Run `runs doctor`."
                 ) from error
-            stretch = stretch or _Stretch(run.run, run.id, after)
-            stretch.last, stretch.revisions = after, stretch.revisions + fields["revision"]
-            stretch.grams |= grams
-            if len(stretch.grams) >= STRETCH_GRAMS or after - stretch.first + 1 >= STRETCH_EPISODES:
-                yield stretch
-                stretch = None
-    yield from [stretch] if stretch else []
+            block = block or _Block(run.run, run.id, after)
+            block.last, block.revisions = after, block.revisions + fields["revision"]
+            block.grams |= grams
+            if len(block.grams) >= BLOCK_GRAMS or after - block.first + 1 >= BLOCK_EPISODES:
+                yield block
+                block = None
+    yield from [block] if block else []
 
 
 class _Segment:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._holders = [0] * GRAMS
-        self.stretches: list[_Stretch] = []
+        self.blocks: list[_Block] = []
 
-    def add(self, stretch: _Stretch) -> None:
-        holders, bit = self._holders, 1 << len(self.stretches)
-        for gram in stretch.grams:
+    def add(self, block: _Block) -> None:
+        holders, bit = self._holders, 1 << len(self.blocks)
+        for gram in block.grams:
             holders[gram] |= bit
-        self.stretches.append(replace(stretch, grams=set[int]()))
+        self.blocks.append(replace(block, grams=set[int]()))
 
     def insert(self, connection: sa.Connection) -> int:
-        """Store the segment, but for stretches that have changed since they were read. Return its episodes."""
+        """Store the segment, but for blocks that have changed since they were read. Return its episodes."""
         _take_turn(connection)
-        kept = [(bit, stretch) for bit, stretch in enumerate(self.stretches) if _advance(connection, stretch)]
+        kept = [(bit, block) for bit, block in enumerate(self.blocks) if _advance(connection, block)]
         if kept:
-            # By the grams, since stretches go with their runs.
+            # By the grams, since blocks go with their runs.
             number = (connection.scalar(sa.select(sa.func.max(gram_rows.c.segment))) or 0) + 1
-            places = [(number, bit, stretch.run, stretch.first, stretch.last) for bit, stretch in kept]
-            self._database.insert(connection, stretch_rows, places)
+            places = [(number, bit, block.run, block.first, block.last) for bit, block in kept]
+            self._database.insert(connection, block_rows, places)
             grams = [(number, gram, _as_bytes(bits)) for gram, bits in enumerate(self._holders) if bits]
             self._database.insert(connection, gram_rows, grams)
-        return sum(stretch.last - stretch.first + 1 for _, stretch in kept)
+        return sum(block.last - block.first + 1 for _, block in kept)
 
 
 def _as_bytes(bits: int) -> bytes:
     return bits.to_bytes((bits.bit_length() + 7) // 8, "little")
 
 
-def _advance(connection: sa.Connection, stretch: _Stretch) -> bool:
-    """Note that a run is indexed to the end of this stretch, if it is up to its start, and nothing has changed."""
-    is_next = (_run.run == stretch.run) & (_run.id == stretch.run_id) & (_run.last_indexed == stretch.first - 1)
+def _advance(connection: sa.Connection, block: _Block) -> bool:
+    """Note that a run is indexed to the end of this block, if it is up to its start, and nothing has changed."""
+    is_next = (_run.run == block.run) & (_run.id == block.run_id) & (_run.last_indexed == block.first - 1)
     if not connection.scalar(sa.select(_run.run).where(is_next).with_for_update(key_share=True)):
         return False
-    revisions = sa.select(sa.func.sum(_episode.revision)).filter_by(run=stretch.run)
-    if connection.scalar(revisions.where(_episode.episode.between(stretch.first, stretch.last))) != stretch.revisions:
+    revisions = sa.select(sa.func.sum(_episode.revision)).filter_by(run=block.run)
+    if connection.scalar(revisions.where(_episode.episode.between(block.first, block.last))) != block.revisions:
         return False
-    connection.execute(run_rows.update().filter_by(run=stretch.run).values(last_indexed=stretch.last))
+    connection.execute(run_rows.update().filter_by(run=block.run).values(last_indexed=block.last))
     return True

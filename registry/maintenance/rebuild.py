@@ -17,7 +17,8 @@ from ..errors import ConflictError, DatabaseLostError, InputError, StorageError
 from ..formats.runreg import TornLine, read_episodes, read_run
 from ..ingest import Problem
 from ..queries import deleted_runs, episode_fields, root_ids, stored_run
-from ..recording import Exclusions, Labels, pack_run, writer_of
+from ..recording import Exclusions, Labels, writer_of
+from ..recording.archiving import archive_run
 from ..records import Episode, Run, model_fields
 from ..store import Store, describe_owner, is_alive
 from .findings import Checkup, Finding, Quarantine
@@ -97,7 +98,6 @@ def _make_database_sound(store: Store, root: Root, quarantine: Quarantine, check
     is_corrupt = False
     try:
         if store.check():
-            store.upgrade()
             database.verify()
             if binding:
                 return
@@ -178,7 +178,7 @@ def _restore(store: Store, root: Root, run: Run, directory: Path, checkup: Check
     if (count := writer_of(store, run).restore(read, replace=is_damaged)) is not None:
         path = directory.relative_to(root.path).as_posix()
         if (directory / "traces.jsonl.zst").is_file() and not (directory / "traces.jsonl").exists():
-            pack_run(store.database, run.id)
+            archive_run(store.database, run.id)
         checkup.repaired.append(Finding("unknown_run", run.id, path, f"{count} episodes were read from its files."))
         # A torn last line was never acknowledged to be on disk. Any other may be the only trace of an episode.
         checkup.notes += [str(problem) for problem in problems if isinstance(problem, TornLine)]

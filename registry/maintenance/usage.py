@@ -10,19 +10,14 @@ import sqlalchemy as sa
 
 from ...layout.atomic import StrPath
 from ..catalog import resolve_run
-from ..db import artifact_rows, body_rows, gram_rows, is_upgraded, message_rows, pack_rows, run_rows
-from ..db.archive import is_archived
+from ..db import artifact_rows, gram_rows, run_rows
+from ..db.texts import SIZED_COLUMNS, is_archived
 from ..errors import NotFoundError
 from ..queries import Reader, load_run, run_key
 from ..recording import own_directory
 from ..store import ReadOnlyStore
 
 _run = run_rows.c
-_RECORDS = {
-    body_rows: ("body",),
-    message_rows: ("content", "reasoning", "tool_calls"),
-    pack_rows: ("current", "superseded"),
-}
 
 
 @dataclass(frozen=True)
@@ -68,7 +63,7 @@ def disk_usage(registry: Reader, *runs: StrPath) -> DiskUsage:
     if not runs and store.exists():
         with store.read() as connection:
             run_ids = connection.scalars(sa.select(_run.id).order_by(_run.run)).all()
-            usage.search_index = _bytes(connection, gram_rows, ("stretches",)) if is_upgraded(connection) else 0
+            usage.search_index = _bytes(connection, gram_rows, ("blocks",))
         usage.database = store.database_size()
         if root := store.root:
             usage.files = sum(_on_disk(path, links=False) for path in root.path.glob("*") if path != root.hidden)
@@ -90,8 +85,7 @@ def _usage_if_known(store: ReadOnlyStore, run_id: str) -> RunUsage | None:
 def usage_of(store: ReadOnlyStore, run_id: str) -> RunUsage:
     with store.read() as connection:
         run, key = load_run(connection, run_id, as_stored=True), run_key(connection, run_id)
-        tables = [table for table in _RECORDS if table is not pack_rows or is_upgraded(connection)]
-        records = sum(_bytes(connection, table, _RECORDS[table], table.c.run == key) for table in tables)
+        records = sum(_bytes(connection, table, names, table.c.run == key) for table, names in SIZED_COLUMNS.items())
         distinct = sa.select(*artifact_rows.c["sha256", "bytes"]).filter_by(run=key).distinct().subquery()
         attachments = int(connection.scalar(sa.select(sa.func.sum(distinct.c.bytes))) or 0)
         archived = is_archived(connection, run_id)

@@ -1,5 +1,6 @@
 """Every read of the tables that the packages above need."""
 
+from ..db.texts import log_frames
 from .across_runs import ExperimentRun, experiment_runs, task_episodes
 from .artifacts import Artifacts
 from .browse import (
@@ -31,7 +32,6 @@ from .events import (
     run_of_open_episode,
 )
 from .fields import (
-    FIRST_USER_TEXT,
     Condition,
     FieldValue,
     Where,
@@ -41,11 +41,11 @@ from .fields import (
     parse_conditions,
 )
 from .imported import Stored, current_attempt, first_run_mentioning, runs_with_only_errors, stored_episodes, stored_run
-from .logs import deleted_runs, is_archived, log_frames, log_size, root_ids, run_directory_names
+from .logs import deleted_runs, is_archived, log_size, root_ids, run_directory_names
 from .lookup import kinds_of_ids, read_by_hash
 from .reader import Reader
 from .recorded import ANSWER_FOUND, RecordedTasks, answers_missing, failed_rollouts, ok_rollouts, spent_by_run
-from .replies import FILTER_REASONS, blank_replies, suspect_episodes
+from .replies import FILTER_REASONS, suspect_episodes
 from .review import (
     IS_NEWEST_LABEL,
     all_exclusions,

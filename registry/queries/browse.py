@@ -9,21 +9,16 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ...layout import codec
 from ...layout.names import natural_key
 from ..db import (
-    bodies,
     episode_rows,
     exclusion_rows,
-    is_upgraded,
     label_rows,
-    message_rows,
-    require_upgraded,
     text_column,
     tool_call_rows,
     trace_rows,
 )
-from ..db.archive import archived_lines, last_packed
+from ..db.texts import previews
 from ..errors import NotFoundError
 from .episodes import IS_CURRENT, run_key
 from .fields import check_fields, parse_conditions
@@ -33,9 +28,7 @@ from .review import IS_NEWEST_LABEL, excluded_tasks
 Row = dict[str, Any]
 Column = sa.ColumnElement[Any]
 
-_episode, _label, _message, _tool, _trace = (
-    table.c for table in (episode_rows, label_rows, message_rows, tool_call_rows, trace_rows)
-)
+_episode, _label, _tool, _trace = (table.c for table in (episode_rows, label_rows, tool_call_rows, trace_rows))
 _LOWEST = sa.literal_column("-1.7e308", sa.Double[float]())
 _PREVIEW_CHARACTERS = 240
 _SHOWN = _episode["id", "episode", "env_id", "task_id", "model", "rollout", "status", "reward"]
@@ -97,7 +90,6 @@ class Selection:
             conditions += [_episode.status == "error", _episode.error == error]
         for name, outcome in ((self.tool, sa.true()), (self.failed_tool, _tool.is_error == sa.true())):
             if name is not None:
-                require_upgraded(connection, "Choosing by tool")
                 calls = sa.select(_tool.episode).where(_tool.run == run, _tool.name == name, outcome)
                 conditions.append(_episode.episode.in_(calls))
         return conditions
@@ -129,35 +121,10 @@ def run_version(reader: Reader, run_id: str) -> tuple[Any, ...]:
     with reader.store.read() as connection:
         changes = sa.select(sa.func.count(), sa.func.sum(_episode.revision))
         run = run_key(connection, run_id)
-        if is_upgraded(connection):
-            labels = sa.select(sa.func.max(label_rows.c.position)).where(label_rows.c.run == run)
-            exclusions = sa.select(sa.func.count()).select_from(exclusion_rows)
-            changes = changes.add_columns(labels.scalar_subquery(), exclusions.scalar_subquery())
+        labels = sa.select(sa.func.max(label_rows.c.position)).where(label_rows.c.run == run)
+        exclusions = sa.select(sa.func.count()).select_from(exclusion_rows)
+        changes = changes.add_columns(labels.scalar_subquery(), exclusions.scalar_subquery())
         return run_id, *connection.execute(changes.where(_episode.run == run)).one()
-
-
-def _preview(role: str, position: Column) -> Column:
-    """Select the start of the first trace's first message with this role, in the order of `position`."""
-    return (
-        sa.select(sa.func.substr(_message.content, 1, _PREVIEW_CHARACTERS))
-        .where(_message.run == _episode.run, _message.episode == _episode.episode, _message.trace == 0)
-        .where(_message.role == role, _message.content != "")
-        .order_by(position)
-        .limit(1)
-        .scalar_subquery()
-    )
-
-
-def _archived_previews(connection: sa.Connection, run: int, numbers: Sequence[int]) -> dict[int, Row]:
-    """Return the `prompt` and `reply` that `_preview` would give, for those of the episodes that are packed."""
-    packed, previews = last_packed(connection, [run]).get(run, 0), dict[int, Row]()
-    for number, line in archived_lines(connection, run, sorted(number for number in numbers if number <= packed)):
-        said = [(role, text) for trace, _, _, role, text, *_ in bodies.take_apart(codec.loads(line)) if not trace]
-        previews[number] = {
-            name: next((text[:_PREVIEW_CHARACTERS] for role, text in order if text and role == wanted), None)
-            for name, wanted, order in (("prompt", "user", said), ("reply", "assistant", said[::-1]))
-        }
-    return previews
 
 
 @dataclass(frozen=True)
@@ -170,7 +137,6 @@ class EpisodeList:
 
 
 def list_episodes(reader: Reader, run_id: str, chosen: Selection, *, limit: int, offset: int) -> EpisodeList:
-    prompt, reply = _preview("user", _message.position), _preview("assistant", _message.position.desc())
     shown = (*_SHOWN, _episode.seconds, _episode.error, EPISODE_STATUSES["truncated"].label("truncated"))
     with reader.store.read() as connection:
         run = run_key(connection, run_id)
@@ -181,12 +147,12 @@ def list_episodes(reader: Reader, run_id: str, chosen: Selection, *, limit: int,
         else:
             page = sa.select(_episode.episode).where(*conditions).order_by(*chosen.ordering())
             numbers = list(connection.scalars(page.limit(limit).offset(offset)))
-        query = sa.select(*shown, prompt.label("prompt"), reply.label("reply"))
+        query = sa.select(*shown)
         rows = _rows(connection, query.where(_episode.run == run, _episode.episode.in_(numbers)))
         labels, excluded = _labels(connection, run, numbers), excluded_tasks(connection)
-        previews = _archived_previews(connection, run, numbers)
+        starts = previews(connection, run, numbers, _PREVIEW_CHARACTERS)
         for row in rows:
-            row |= previews.get(row["episode"], {})
+            row |= starts[row["episode"]]
             row |= {"labels": labels[row["episode"]], "excluded": (row["env_id"], row["task_id"]) in excluded}
         rows.sort(key=lambda row: numbers.index(row["episode"]))
         return EpisodeList(rows, _count(connection, *conditions), _count(connection, _episode.run == run, IS_CURRENT))
@@ -196,7 +162,7 @@ def _labels(connection: sa.Connection, run: int, numbers: Sequence[int]) -> defa
     query = sa.select(*_label["episode", "name", "value", "author_kind"]).order_by(_label.name)
     query = query.where(_label.run == run, _label.episode.in_(numbers), IS_NEWEST_LABEL)
     labels: defaultdict[int, list[Row]] = defaultdict(list)
-    for row in _rows(connection, query) if is_upgraded(connection) else ():
+    for row in _rows(connection, query):
         labels[row["episode"]].append(row)
     return labels
 
@@ -206,7 +172,7 @@ def task_grid(reader: Reader, run_id: str, *, limit: int, offset: int, widest: i
     with reader.store.read() as connection:
         current = Selection().conditions(connection, run_key(connection, run_id))
         task = (_episode.slot, _episode.task_id, _episode.model)
-        step = sa.func.min(_episode.step) if is_upgraded(connection) else sa.null()
+        step = sa.func.min(_episode.step)
         page = sa.select(*task, step.label("step"), sa.func.count().label("count")).where(*current).group_by(*task)
         tasks = _rows(connection, page.order_by(sa.func.min(_episode.episode)).limit(limit).offset(offset))
         place = sa.func.row_number().over(partition_by=_episode.slot, order_by=_episode.rollout).label("place")

@@ -9,17 +9,16 @@ import sqlalchemy as sa
 from ...layout import codec
 from ..catalog import TOTALS, crashed_runs, ends_with, one_of, resolve_run, starts_with
 from ..db import Snapshots, bodies, episode_rows, run_rows, text_column, trace_rows
-from ..db.archive import archived_lines
 from ..db.grams import ID_END, candidates
-from ..db.pages import BODIES, TEXTS, Pages
+from ..db.texts import EPISODES, Pages, read_episode
 from ..errors import InputError, NotFoundError, StorageError
 from ..records import Episode, Run, Trace
 from ..store import ReadOnlyStore
 
 _TELLING_START = 8  # so many characters are not the start of one id and the end of another by chance
-_MOST_STRETCHES = 200  # beyond that, one scan is quicker
+_MOST_BLOCKS = 200  # beyond that, one scan is quicker
 
-_Stretch = tuple[int, int, int]
+_Block = tuple[int, int, int]
 """A run's key, and the first and last of some of its episodes."""
 
 # Not `is null`: that invites Postgres to join through the partial index of current episodes, scanning it for each row.
@@ -27,13 +26,12 @@ IS_CURRENT = sa.func.coalesce(episode_rows.c.superseded_by, "") == ""
 
 _episode = episode_rows.c
 _RUN = sa.select(run_rows.c.body, *(run_rows.c[name] for name in TOTALS)).where(run_rows.c.id == sa.bindparam("id"))
-_BY_ID = BODIES.where(_episode.id == sa.bindparam("id"))
+_BY_ID = EPISODES.where(_episode.id == sa.bindparam("id"))
 _BY_TRACE_ID = (
-    BODIES.add_columns(trace_rows.c.trace)
+    EPISODES.add_columns(trace_rows.c.trace)
     .join_from(episode_rows, trace_rows)
     .where(trace_rows.c.id == sa.bindparam("id"))
 )
-_TEXTS_OF_ONE = TEXTS.where(TEXTS.selected_columns.episode == sa.bindparam("episode"))
 
 
 def run_key(connection: sa.Connection, run_id: str) -> int:
@@ -58,10 +56,8 @@ def _assemble(body: str, texts: Sequence[Sequence[Any]]) -> dict[str, Any]:
 
 
 def _fields(connection: sa.Connection, row: Any) -> dict[str, Any]:
-    if row.body is None:
-        return _assemble(dict(archived_lines(connection, row.run, [row.episode]))[row.episode], ())
-    texts = connection.execute(_TEXTS_OF_ONE, {"run": row.run, "episode": row.episode})
-    return _assemble(row.body, [text[1:] for text in texts])
+    stored = read_episode(connection, row)
+    return _assemble(stored.body, stored.texts)
 
 
 def find_episode(connection: sa.Connection, episode_id: str) -> Episode:
@@ -125,28 +121,28 @@ def resolve_record(store: ReadOnlyStore, reference: str, *, whole: bool) -> Epis
     with store.read() as connection:
         found = _records(connection, operator.eq if whole else starts_with, reference)
         if not whole and not (found and len(reference) >= _TELLING_START):
-            for stretch in _stretches_with_end(connection, reference):
-                found |= _records(connection, ends_with, reference, stretch)
+            for block in _blocks_with_end(connection, reference):
+                found |= _records(connection, ends_with, reference, block)
                 if len(found) > 5:
                     break
         record_id = one_of(list(found), reference, "episode or trace")
         return found[record_id](connection, record_id) if record_id else None
 
 
-def _stretches_with_end(connection: sa.Connection, reference: str) -> list[_Stretch | None]:
+def _blocks_with_end(connection: sa.Connection, reference: str) -> list[_Block | None]:
     """Ask the search index. An index of the ids' ends would slow recording down as the store grows."""
     ranges = candidates(connection, reference[-ID_END:])
-    stretches: list[_Stretch | None] = [(run, *each) for run, of_run in (ranges or {}).items() for each in of_run]
-    return [None] if ranges is None or len(stretches) > _MOST_STRETCHES else stretches
+    blocks: list[_Block | None] = [(run, *each) for run, of_run in (ranges or {}).items() for each in of_run]
+    return [None] if ranges is None or len(blocks) > _MOST_BLOCKS else blocks
 
 
 def _records(
-    connection: sa.Connection, fits: Callable[[Any, str], Any], reference: str, stretch: _Stretch | None = None
+    connection: sa.Connection, fits: Callable[[Any, str], Any], reference: str, block: _Block | None = None
 ) -> dict[str, Callable[[sa.Connection, str], Episode | Trace]]:
     found: dict[str, Callable[[sa.Connection, str], Episode | Trace]] = {}
     for table, find in ((episode_rows, find_episode), (trace_rows, find_trace)):
         query = sa.select(table.c.id).where(fits(table.c.id, reference)).limit(6)
-        if stretch:
-            query = query.where(table.c.run == stretch[0], table.c.episode.between(*stretch[1:]))
+        if block:
+            query = query.where(table.c.run == block[0], table.c.episode.between(*block[1:]))
         found |= dict.fromkeys(connection.scalars(query), find)
     return found

@@ -1,4 +1,4 @@
-"""Read the episodes that have begun and not ended. A store of format 1 has none."""
+"""Read the episodes that have begun and not ended."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..catalog import one_of, starts_or_ends
-from ..db import event_rows, is_upgraded, run_rows, text_column, views
+from ..db import event_rows, run_rows, text_column, views
 from ..records import Episode, Event, RunRef, Sent
 
 _event = event_rows.c
@@ -50,13 +50,11 @@ def open_episodes(connection: sa.Connection, run_id: str) -> list[dict[str, Any]
     """Return a run's rows of the `open_episodes` view, oldest first."""
     view = views.open_episodes
     query = sa.select(view).where(view.c.run_id == run_id).order_by(view.c.started_at, view.c.id)
-    return [dict(row) for row in connection.execute(query).mappings()] if is_upgraded(connection) else []
+    return [dict(row) for row in connection.execute(query).mappings()]
 
 
 def find_open_episode(connection: sa.Connection, reference: str, *, whole: bool = True) -> OpenEpisode | None:
     """Load the open episode with this id, or unless `whole` with a unique start or end of an id like it."""
-    if not is_upgraded(connection):
-        return None
     reference = text_column(reference)
     fits = _event.episode_id == reference if whole else starts_or_ends(_event.episode_id, reference)
     run_id = (
@@ -73,7 +71,7 @@ def run_of_open_episode(connection: sa.Connection, episode_id: str) -> str | Non
     """Return the id of the unclosed run in which this episode is open, if there is one."""
     has_it = sa.exists().where(_event.run == run_rows.c.run, _event.episode_id == text_column(episode_id))
     query = sa.select(run_rows.c.id).where(run_rows.c.status == "running", has_it).limit(1)
-    return connection.scalar(query) if is_upgraded(connection) else None
+    return connection.scalar(query)
 
 
 def load_open_episode(connection: sa.Connection, run_id: str, episode_id: str) -> OpenEpisode | None:
@@ -84,8 +82,4 @@ def load_open_episode(connection: sa.Connection, run_id: str, episode_id: str) -
 def open_blobs(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> set[str]:
     """Return the hashes of what is attached to the open episodes of the runs that meet `conditions`."""
     query = sa.select(_event.blobs).join_from(event_rows, run_rows).where(_event.blobs.is_not(None), *conditions)
-    return (
-        {sha256 for blobs in connection.scalars(query) for sha256 in blobs.split()}
-        if is_upgraded(connection)
-        else set()
-    )
+    return {sha256 for blobs in connection.scalars(query) for sha256 in blobs.split()}

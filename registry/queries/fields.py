@@ -14,16 +14,11 @@ import sqlalchemy as sa
 from ..db import (
     episode_rows,
     field_rows,
-    is_upgraded,
     label_rows,
-    message_rows,
-    packed_prompt_rows,
-    require_upgraded,
     run_rows,
-    task_rows,
     text_column,
 )
-from ..db.archive import prompt_digest
+from ..db.texts import PROMPT_KEY, prompt_keys
 from ..errors import InputError
 from ..records import CORRECTED_REWARD, value_number
 from .review import IS_NEWEST_LABEL
@@ -47,10 +42,7 @@ _WHOLE = 1e15  # below this, a whole float is written with ".0" and is exact
 def _of_episode(table: sa.Table, part: str, *conditions: Column) -> Column:
     own = table.c.run == _episode.run, table.c.episode == _episode.episode
     query = sa.select(table.c[part]).where(*own, *conditions).correlate(episode_rows)
-    return (query.order_by(table.c.position) if table is message_rows else query).limit(1).scalar_subquery()
-
-
-FIRST_USER_TEXT = _of_episode(message_rows, "content", message_rows.c.trace == 0, message_rows.c.role == "user")
+    return query.limit(1).scalar_subquery()
 
 
 def _stored(name: str, part: str) -> Column:
@@ -63,13 +55,12 @@ def _stored(name: str, part: str) -> Column:
 def field_column(name: str, *, reviewed: bool = False) -> Column:
     """Select a field for a row of `episode_rows`. With `reviewed`, a corrected grade counts, even after an error.
 
-    A packed episode's `prompt` may come as its digest.
+    The field `prompt` comes as a `PROMPT_KEY`.
     """
     if name not in _PLAIN:
         return _stored(name, "value")
     if name == "prompt":
-        packed = _of_episode(packed_prompt_rows, "digest")
-        return sa.func.coalesce(_of_episode(task_rows, "prompt"), FIRST_USER_TEXT, packed)
+        return PROMPT_KEY
     if reviewed and name == "reward":
         return sa.func.coalesce(_stored(f"label.{CORRECTED_REWARD}", "number"), _episode.reward)
     if reviewed and name == "status":
@@ -95,7 +86,7 @@ def field_value(name: str, stored: Any) -> FieldValue:
 def _spellings(name: str, text: str) -> Sequence[str]:
     """Return every text by which a `field_column` may hold this value."""
     if name == "prompt":
-        return text, prompt_digest(text)
+        return prompt_keys(text)
     value = field_value(name, text)
     if isinstance(value, bool):
         return _FLAGS[value]
@@ -161,8 +152,6 @@ def parse_conditions(where: Where) -> tuple[Condition, ...]:
 
 def field_names(connection: sa.Connection, runs: Any) -> list[str]:
     """Return the `data.`, `info.` and `label.` fields of the runs whose keys `runs` lists or selects."""
-    if not is_upgraded(connection):
-        return []
     stored, labels = (
         connection.scalars(sa.select(table.c.name).where(table.c.run.in_(runs)).distinct()).all()
         for table in (field_rows, label_rows)
@@ -174,18 +163,17 @@ def offered_fields(connection: sa.Connection, run_ids: Sequence[str]) -> list[st
     """Return the fields that are worth slicing these runs by."""
     runs = sa.select(run_rows.c.run).where(run_rows.c.id.in_(run_ids))
     has_steps = sa.select(_episode.run).where(_episode.run.in_(runs), _episode.step.is_not(None)).limit(1)
-    step = ["step"] if is_upgraded(connection) and connection.scalar(has_steps) is not None else []
+    step = ["step"] if connection.scalar(has_steps) is not None else []
     return [*step, *field_names(connection, runs), "model", "env", "task", "status"]
 
 
 def check_fields(connection: sa.Connection, runs: Any, names: Iterable[str]) -> None:
-    """Refuse a field that none of the `runs` has, or that the store must be upgraded for."""
+    """Refuse a field that none of the `runs` has."""
     for name in names:
-        if name in ("step", "prompt") or name.startswith(("data.", "info.", "label.")):
-            require_upgraded(connection, f"The field {name}")
+        if name.startswith(("data.", "info.", "label.")):
             table = label_rows if name.startswith("label.") else field_rows
             found = sa.select(table.c.run).where(table.c.run.in_(runs), table.c.name == name.removeprefix("label."))
-            if name in _PLAIN or connection.scalar(found.limit(1)) is not None:
+            if connection.scalar(found.limit(1)) is not None:
                 continue
         if name not in _PLAIN:
             raise InputError(f"No episode here has a field {name!r}. {_advice(name, field_names(connection, runs))}")

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from ..db import artifact_rows, episode_rows, event_rows, is_upgraded, run_rows, trace_rows
+from ..db import artifact_rows, episode_rows, event_rows, run_rows, trace_rows
 from ..errors import NotFoundError, StorageError
 from ..records import Artifact, Event
 from .artifacts import Artifacts
@@ -19,7 +19,7 @@ def kinds_of_ids(reader: Reader, texts: Collection[str]) -> dict[str, str]:
     """Return, for each of the texts that is an id, the view that has it: runs, episodes, traces or artifacts."""
     wanted = sa.bindparam(None, list(texts), sa.Text(), literal_execute=True)
     with reader.store.read() as connection:
-        columns = [*_IDS.items(), *[("episodes", event_rows.c.episode_id)] * is_upgraded(connection)]
+        columns = [*_IDS.items(), ("episodes", event_rows.c.episode_id)]
         return {
             found: kind
             for kind, column in columns
@@ -61,7 +61,7 @@ def _open(connection: sa.Connection, sha256: str) -> list[_Copy]:
     query = query.where(event_rows.c.blobs.contains(sha256, autoescape=True)).limit(4)
     return [
         (row.id, artifact, None)
-        for row in (connection.execute(query) if is_upgraded(connection) else ())
+        for row in connection.execute(query)
         for artifact in Event.from_json(row.body).adds.artifacts
         if artifact.sha256 == sha256
     ]

@@ -1,11 +1,11 @@
-"""Read labels and exclusions. A store of format 1 has none."""
+"""Read labels and exclusions."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
-from ..db import Snapshots, episode_rows, exclusion_rows, is_upgraded, label_rows, run_rows, text_column, views
+from ..db import Snapshots, episode_rows, exclusion_rows, label_rows, run_rows, text_column, views
 from ..records import Exclusion, Label
 
 _PAGE = 500
@@ -25,7 +25,7 @@ def journal_lines(store: Snapshots, table: sa.Table, scope: sa.ColumnElement[boo
     while True:
         with store.read() as connection:
             rest = query.where(table.c.position > after)
-            page: Sequence[Any] = connection.execute(rest).all() if is_upgraded(connection) else []
+            page: Sequence[Any] = connection.execute(rest).all()
         if not page:
             return
         yield from (row.body.encode() + b"\n" for row in page)
@@ -39,8 +39,6 @@ def label_lines(store: Snapshots, run_id: str) -> Iterator[bytes]:
 
 def labels_of(connection: sa.Connection, episode_id: str) -> list[Label]:
     """Return the labels that count on an episode, by name."""
-    if not is_upgraded(connection):
-        return []
     query = sa.select(_label.body).where(_label.run == _episode.run, _label.episode == _episode.episode)
     query = query.where(_episode.id == text_column(episode_id), IS_NEWEST_LABEL).order_by(_label.name)
     return list(map(Label.from_json, connection.scalars(query)))
@@ -49,18 +47,18 @@ def labels_of(connection: sa.Connection, episode_id: str) -> list[Label]:
 def newest_labels(connection: sa.Connection, run_id: str, name: str) -> Iterator[Label]:
     """Yield the labels of a name that count in a run, also those of superseded episodes."""
     query = sa.select(_label.body).join(run_rows).where(run_rows.c.id == run_id, _label.name == text_column(name))
-    return map(Label.from_json, connection.scalars(query.where(IS_NEWEST_LABEL)) if is_upgraded(connection) else ())
+    return map(Label.from_json, connection.scalars(query.where(IS_NEWEST_LABEL)))
 
 
 def all_exclusions(connection: sa.Connection) -> list[Exclusion]:
     """Return every exclusion and withdrawal, oldest first."""
     query = sa.select(exclusion_rows.c.body).order_by(exclusion_rows.c.created_at, exclusion_rows.c.id)
-    return list(map(Exclusion.from_json, connection.scalars(query))) if is_upgraded(connection) else []
+    return list(map(Exclusion.from_json, connection.scalars(query)))
 
 
 def excluded_tasks(connection: sa.Connection) -> dict[tuple[str | None, str], Any]:
     """Return the rows of the `exclusions` view by `(env_id, task_id)`."""
-    rows = connection.execute(sa.select(views.exclusions)) if is_upgraded(connection) else ()
+    rows = connection.execute(sa.select(views.exclusions))
     return {(row.env_id, row.task_id): row for row in rows}
 
 

@@ -3,15 +3,15 @@
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import sqlalchemy as sa
 
-from ...layout import codec
 from ..catalog import NEWEST_FIRST, RunFilter
-from ..db import bodies, body_rows, episode_rows, message_rows, run_rows, text_column, trace_rows
-from ..db.archive import archived_lines, last_packed
+from ..db import body_rows, episode_rows, message_rows, run_rows, text_column, trace_rows
 from ..db.grams import Ranges, candidates
+from ..db.texts import of_batch, scan
 from ..store import ReadOnlyStore
 from .fields import Condition, check_fields
 
@@ -29,29 +29,45 @@ _message, _run = message_rows.c, run_rows.c
 log = logging.getLogger("runreg")
 
 
-def _of_batch(table: sa.Table, *columns: str) -> "sa.Select[*tuple[Any, ...]]":
-    return sa.select(*table.c["run", "episode", *columns]).where(
-        table.c.run.in_(sa.bindparam("runs", expanding=True)),
-        table.c.episode.between(sa.bindparam("first"), sa.bindparam("last")),
-    )
-
-
-_EPISODES = _of_batch(episode_rows, "id", "task_id", "rollout", "model", "status", "reward", "superseded_by")
-_TRACES = _of_batch(trace_rows, "trace", "id", "agent", "model", "reward")
-_BODIES = _of_batch(body_rows, "body")
-_MESSAGES = _of_batch(message_rows, "trace", "position", "role", "content", "reasoning", "tool_calls")
+_EPISODES = of_batch(episode_rows, "id", "task_id", "rollout", "model", "status", "reward", "superseded_by")
+_TRACES = of_batch(trace_rows, "trace", "id", "agent", "model", "reward")
 
 
 class Matcher(Protocol[_Match]):
     """Gathers the matches in one batch of episodes."""
 
     def add_message(self, row: Any) -> None:
-        """Take a row of `_MESSAGES`."""
+        """Take `(run, episode, trace, position, role, content, reasoning, tool_calls)`."""
 
     def add_body(self, run: int, episode: int, body: dict[str, Any]) -> None:
         """Called after all of the messages."""
 
     def matches(self) -> Mapping[Place, _Match]: ...
+
+
+@dataclass
+class _Scanner:
+    """Hands a matcher the messages and the bodies that may hold a text."""
+
+    matcher: Matcher[Any]
+    message_filter: sa.ColumnElement[bool]
+    body_filter: sa.ColumnElement[bool]
+    piece: str
+    """The longest part of the text that JSON spells as it is."""
+
+    def wants_json(self, json: str, *, has_messages: bool) -> bool:
+        return self.piece in json.casefold() or _NESTED_ESCAPE in json or (has_messages and _may_call_tools(json))
+
+    def add_message(self, row: Any) -> None:
+        self.matcher.add_message(row)
+
+    def add_body(self, run: int, episode: int, body: dict[str, Any]) -> None:
+        self.matcher.add_body(run, episode, body)
+
+
+def _may_call_tools(json: str) -> bool:
+    """A search reads a call as `name(arguments)`, which no JSON spells. Providers also put calls in these places."""
+    return '"tool_calls"' in json or '"content":[' in json or '"extra":{' in json
 
 
 def find_traces(
@@ -79,28 +95,18 @@ def find_traces(
     if ranges is None and len(needle) > 3 and sum(run.last_episode for run in runs) >= _WORTH_INDEXING:
         log.info("This store has no search index, so all of it may be read. `runs index` makes one.")
     in_text = (_may_hold(text, needle, dialect) for text in (_message.content, _message.reasoning))
-    messages = _MESSAGES.where(sa.or_(*in_text, _message.tool_calls.is_not(None)))
+    in_message = sa.or_(*in_text, _message.tool_calls.is_not(None))
     has_escapes = body_rows.c.body.contains(_NESTED_ESCAPE, autoescape=True)
-    of_bodies = _BODIES.where(_may_hold(body_rows.c.body, piece, dialect) | has_escapes)
+    in_body = _may_hold(body_rows.c.body, piece, dialect) | has_escapes
     passing = _EPISODES.where(*(condition.sql() for condition in conditions))
     model = text_column(where.model)  # of a mixed run, only that model's episodes are wanted
 
-    def scan(batch: list[Any], first: int, last: int) -> Iterator[tuple[Any, Any, Any, _Match]]:
+    def search(batch: list[Any], first: int, last: int) -> Iterator[tuple[Any, Any, Any, _Match]]:
         wanted = {"runs": [run.run for run in batch], "first": first, "last": last}
         matcher = new_matcher()
         # A snapshot for each batch, so that a slow consumer holds nothing open.
         with store.read() as connection:
-            with connection.execute(messages, wanted, execution_options={"yield_per": 200}) as rows:
-                for row in rows:
-                    matcher.add_message(row)
-            with connection.execute(of_bodies, wanted, execution_options={"yield_per": 50}) as rows:
-                for run, episode, body in rows:
-                    if piece in body.casefold() or _NESTED_ESCAPE in body:
-                        matcher.add_body(run, episode, codec.loads(body))
-            for run, packed in last_packed(connection, [run.run for run in batch]).items():
-                for episode, line in archived_lines(connection, run, range(first, min(last, packed) + 1)):
-                    if piece in line.casefold() or _NESTED_ESCAPE in line or '"tool_calls"' in line:
-                        _add_whole(matcher, run, episode, codec.loads(line))
+            scan(connection, [run.run for run in batch], first, last, _Scanner(matcher, in_message, in_body, piece))
             if not (matches := matcher.matches()):
                 return
             # Joined here: on tables that it has not analysed yet, Postgres would pair every row with every other.
@@ -112,7 +118,7 @@ def find_traces(
             if episode and episode.superseded_by is None and (model is None or episode.model in (None, model)):
                 yield batch[place[key[0]]], episode, traces.get(key), matches[key]
 
-    return (found for batch in _batches(runs, ranges) for found in scan(*batch))
+    return (found for batch in _batches(runs, ranges) for found in search(*batch))
 
 
 def _among(ranges: Ranges | None) -> list[sa.ColumnElement[bool]]:
@@ -120,12 +126,6 @@ def _among(ranges: Ranges | None) -> list[sa.ColumnElement[bool]]:
     return (
         [] if ranges is None else [_run.run.in_(sa.bindparam(None, list(ranges), sa.Integer(), literal_execute=True))]
     )
-
-
-def _add_whole(matcher: Matcher[Any], run: int, episode: int, fields: dict[str, Any]) -> None:
-    for trace, position, _, *columns in bodies.take_apart(fields):
-        matcher.add_message((run, episode, trace, position, *columns))
-    matcher.add_body(run, episode, fields)
 
 
 def _may_hold(column: sa.ColumnElement[Any], needle: str, dialect: str) -> sa.ColumnElement[bool]:
@@ -140,13 +140,13 @@ def _may_hold(column: sa.ColumnElement[Any], needle: str, dialect: str) -> sa.Co
 
 
 def _batches(runs: Sequence[Any], ranges: Ranges | None) -> Iterator[tuple[list[Any], int, int]]:
-    """Yield `(runs, first episode, last episode)`: several small runs together, or a stretch of one."""
+    """Yield `(runs, first episode, last episode)`: several small runs together, or a block of one."""
     together: list[Any] = []
     size = 0
     for run in (run for run in runs if run.last_episode):
         whole = [(1, run.last_episode)]
-        stretches = whole if ranges is None else ranges[run.run]
-        is_small = stretches == whole and run.last_episode <= BATCH_EPISODES
+        blocks = whole if ranges is None else ranges[run.run]
+        is_small = blocks == whole and run.last_episode <= BATCH_EPISODES
         if together and not (is_small and size + run.last_episode <= BATCH_EPISODES):
             yield together, 1, BATCH_EPISODES
             together, size = [], 0
@@ -154,7 +154,7 @@ def _batches(runs: Sequence[Any], ranges: Ranges | None) -> Iterator[tuple[list[
             together.append(run)
             size += run.last_episode
             continue
-        for first, last in stretches:
+        for first, last in blocks:
             for start in range(first, last + 1, BATCH_EPISODES):
                 yield [run], start, min(start + BATCH_EPISODES - 1, last)
     if together:

@@ -10,9 +10,7 @@ import sqlalchemy as sa
 from ..db import (
     call_rows,
     episode_rows,
-    is_upgraded,
     label_rows,
-    require_upgraded,
     run_rows,
     score_rows,
     text_column,
@@ -20,7 +18,7 @@ from ..db import (
     trace_rows,
     views,
 )
-from ..db.archive import packed_prompts
+from ..db.texts import PromptText
 from ..errors import NotFoundError
 from ..records import CORRECTED_REWARD, Episode, Run
 from .episodes import IS_CURRENT, find_episode, load_run
@@ -33,20 +31,6 @@ _ENV = sa.func.coalesce(_episode.env_id, "")
 _IS_PAID_FOR = sa.or_(
     _trace.turns > 0, *(item.is_not(None) for item in _trace["input_tokens", "output_tokens", "cost"])
 )
-
-
-class _Prompt(sa.TypeDecorator[str]):
-    """Gives a packed prompt in place of its digest."""
-
-    impl = sa.Text
-    cache_ok = False
-
-    def __init__(self, by_digest: dict[str, str]) -> None:
-        super().__init__()
-        self._by_digest = by_digest
-
-    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> str | None:
-        return value and self._by_digest.get(value, value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +71,8 @@ class RunSnapshot:
         return sa.type_coerce(column, self._prompt_type) if field == "prompt" else column
 
     @cached_property
-    def _prompt_type(self) -> "_Prompt":
-        return _Prompt(packed_prompts(self.connection, self.key))
+    def _prompt_type(self) -> PromptText:
+        return PromptText(self.connection, self.key)
 
     @property
     def _is_ok(self) -> Column:
@@ -231,7 +215,7 @@ class RunSnapshot:
     def label_authors(self) -> Rows:
         """Yield the `(name, author_kind, author)` of the labels that count."""
         query = self._select(label_rows, *label_rows.c["name", "author_kind", "author"]).where(IS_NEWEST_LABEL)
-        return self.connection.execute(query.distinct()) if is_upgraded(self.connection) else ()
+        return self.connection.execute(query.distinct())
 
     def headings(self) -> Rows:
         """Yield each episode's `episode` number, `id`, `task_id`, `error` and `env_id`."""
@@ -240,8 +224,6 @@ class RunSnapshot:
 
     def pools_steps(self) -> bool:
         """Whether the chosen episodes are of several training steps."""
-        if not is_upgraded(self.connection):
-            return False
         query = self._select(episode_rows, sa.func.min(_episode.step) < sa.func.max(_episode.step))
         return bool(self.connection.scalar(query.where(_episode.step.is_not(None))))
 
@@ -255,13 +237,12 @@ class RunSnapshot:
 
     def corrections(self) -> tuple[int, set[tuple[str, str]]]:
         """Return how many of the chosen episodes have a corrected grade, and which of their tasks are excluded."""
-        if not is_upgraded(self.connection):
-            return 0, set()
         labelled = self._select(label_rows, sa.func.count())
         grades = self.connection.scalar(labelled.where(label_rows.c.name == CORRECTED_REWARD, IS_NEWEST_LABEL))
         if (excluded := _is_excluded(self.connection)) is None:
             return grades or 0, set()
-        tasks = replace(self, excluded=None)._select(episode_rows, _ENV, _episode.task_id).where(excluded).distinct()
+        chosen = replace(self, excluded=None).conditions()
+        tasks = sa.select(_ENV, _episode.task_id).where(_episode.run == self.key, *chosen, excluded).distinct()
         return grades or 0, {(env_id, task_id) for env_id, task_id in self.connection.execute(tasks)}
 
 
@@ -289,8 +270,6 @@ def narrowed(runs: Sequence[_Run], where: Where, *fields: str | None, reviewed: 
     names = [*(condition.field for condition in conditions), *(name for name in fields if name is not None)]
     # Written into the statement, since there may be more of them than a driver takes parameters.
     check_fields(connection, sa.bindparam(None, [run.key for run in runs], literal_execute=True), names)
-    if reviewed:
-        require_upgraded(connection, "--reviewed")
     excluded = _is_excluded(connection) if reviewed else None
     return [replace(run, where=conditions, reviewed=reviewed, excluded=excluded) for run in runs]
 

@@ -20,7 +20,6 @@ from ..db import (
     Row,
     episode_rows,
     exclusion_rows,
-    is_upgraded,
     label_rows,
     root_rows,
     row_of,
@@ -115,7 +114,7 @@ class Journal(ABC, Generic[_E]):
         count, stream = 0, read_entries(self.kind, self.path, lambda _line, _error: None) if self.path else iter(())
         while batch := list(islice(stream, _BATCH)):
             with self._database.read() as connection:
-                count += len(self._unknown(connection, batch) if is_upgraded(connection) else batch)
+                count += len(self._unknown(connection, batch))
         return count
 
     def _unknown(self, connection: sa.Connection, entries: Sequence[_E]) -> list[_E]:

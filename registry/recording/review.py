@@ -30,7 +30,6 @@ def add_labels(store: Store, labels: Iterable[dict[str, Any]], secrets: Secrets 
         for label in added:
             by_run[run_of_episode(connection, label.episode_id)].append(label)
         runs = [load_run(connection, run_id) for run_id in by_run]
-    store.upgrade()
     for run in runs:
         Labels(store.database, store.root_named(run.root_id), run).add(by_run[run.id])
     return added

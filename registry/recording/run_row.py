@@ -5,23 +5,25 @@ from typing import Any
 import sqlalchemy as sa
 
 from ...layout import codec
-from ..catalog import TOTALS, count_truncation
-from ..db import EPISODE_TABLES, Database, model_rows, run_rows, setting_rows, tag_rows, text_column
+from ..catalog import TOTALS
+from ..db import EPISODE_TABLES, SUMS, Database, model_rows, run_rows, setting_rows, tag_rows, text_column
 from ..db.derived import value_rows
 from ..errors import NotFoundError
 from ..records import Run
 from .totals import Totals
 
 _run = run_rows.c
-_PROGRESS = ("last_episode", "log_bytes", "log_stale", "filled", "last_indexed")
-_STATE = ("run", "status", "epoch", "owner", "tally", *_PROGRESS)
+_PROGRESS = ("last_episode", "log_bytes", "log_stale", "derived", "last_indexed")
+_STATE = ("run", "status", "epoch", "owner", SUMS.name, *_PROGRESS)
 _LOCK = sa.select(*(_run[name] for name in _STATE)).filter_by(id=sa.bindparam("id")).with_for_update(key_share=True)
 _SAVE = run_rows.update().where(_run.run == sa.bindparam("key"))
-_OF_RECORD = [name for name in _run.keys() if name not in (*_STATE, *TOTALS, "heartbeat_at", "body")]  # noqa: SIM118
+_OF_RECORD = [name for name in _run.keys() if name not in (*_STATE, *TOTALS, "filled", "heartbeat_at", "body")]  # noqa: SIM118
 
 
 class LockedRun:
-    """A run's row inside a transaction. Until that ends, no other can write to the run."""
+    """A run's row inside a transaction. Until that ends, no other transaction can write to the run."""
+
+    is_filled = True
 
     def __init__(self, database: Database, connection: sa.Connection, run_id: str) -> None:
         if (row := connection.execute(_LOCK, {"id": run_id}).first()) is None:
@@ -35,22 +37,18 @@ class LockedRun:
         self.log_bytes: int = row.log_bytes
         self.log_stale: bool = row.log_stale
         self.last_indexed: int = row.last_indexed
-        self.is_filled: bool = row.filled >= row.last_episode
-        """Whether all its episodes have their derived rows."""
-        self.totals = Totals(row.tally)
-        self._is_tallied = self.totals.covers(row.last_episode)
+        self.totals = Totals(getattr(row, SUMS.name))
+        # If an earlier release has recorded into the run meanwhile, the upgrade has yet to reach those episodes.
+        self._is_derived: bool = row.derived >= row.last_episode
 
     def save(self) -> None:
         """Store the totals and the state of the log."""
-        if not self._is_tallied:  # the first release recorded some of the run
-            self.totals.set_truncation(count_truncation(self.connection, [self.key])[self.key])
-            self._is_tallied = True
         log = {"last_episode": self.last_episode, "log_bytes": self.log_bytes, "log_stale": self.log_stale}
         log["last_indexed"] = self.last_indexed
-        if self.is_filled:
-            log["filled"] = self.last_episode
+        if self._is_derived:
+            log["derived"] = self.last_episode
         with self.database.deferring(self.connection):
-            self.connection.execute(_SAVE, {"key": self.key, **self.totals.columns(self.last_episode), **log})
+            self.connection.execute(_SAVE, {"key": self.key, **self.totals.columns(), **log})
 
     def update(self, run: Run, **columns: Any) -> None:
         """Store a changed record, and set any further `columns`."""
@@ -78,7 +76,7 @@ def _insert_tags_and_settings(database: Database, connection: sa.Connection, key
 
 
 def insert_run(database: Database, connection: sa.Connection, run: Run, owner: str | None) -> None:
-    fresh = {"last_episode": 0, "filled": 0, "last_indexed": 0, "log_bytes": 0, "log_stale": False, "epoch": 1}
+    fresh = {"last_episode": 0, "derived": 0, "last_indexed": 0, "log_bytes": 0, "log_stale": False, "epoch": 1}
     insert = run_rows.insert().values(heartbeat_at=database.now, owner=owner).returning(_run.run)
     key = connection.execute(insert, run_columns(run) | Totals().columns() | fresh).scalar_one()
     database.insert(connection, model_rows, [(key, at, text_column(model)) for at, model in enumerate(run.models)])

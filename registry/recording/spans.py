@@ -53,7 +53,7 @@ class WaitingSpans:
         return sa.select(*columns).where(self._ours, _span.trace_id.in_(of))
 
     def trace_ids(self) -> list[str]:
-        if span_rows.name not in self._store.database.table_names():  # a store of format 1, or none yet
+        if not self._store.exists():
             return []
         with self._store.read() as connection:
             return list(connection.scalars(sa.select(_span.trace_id).where(self._ours).distinct()))

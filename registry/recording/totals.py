@@ -7,8 +7,7 @@ leaves no rounding behind.
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from ..catalog import COVERED, Truncation, read_tally, tallied_truncation, tally_text
-from ..db import count_column, real_column
+from ..db import SUMS, count_column, read_sums, real_column, sums_text
 from ..records import Episode, Usage
 
 _SCALE = 1074  # every finite float is a whole multiple of 2 ** -1074
@@ -50,14 +49,7 @@ def _rounded(total: int, count: int) -> float | None:
 
 class Totals:
     def __init__(self, stored: str = "{}") -> None:
-        self._sums: defaultdict[str, int] = defaultdict(int, read_tally(stored))
-
-    def covers(self, last_episode: int) -> bool:
-        """Whether the stored truncation counts are those of a run with this many attempts."""
-        return tallied_truncation(self._sums, last_episode) is not None
-
-    def set_truncation(self, counts: Truncation) -> None:
-        self._sums.update(counts._asdict())
+        self._sums: defaultdict[str, int] = defaultdict(int, read_sums(stored))
 
     def add(self, figures: Figures, sign: int = 1) -> None:
         """Count an episode, or with a `sign` of -1 take it out again."""
@@ -108,6 +100,6 @@ class Totals:
             "cost": _rounded(sums["cost"], min(sums["with_cost"], 1)),
         }
 
-    def columns(self, last_episode: int = 0) -> dict[str, Any]:
-        """Return the columns of `run_rows`: the fields, and the exact sums in `tally`."""
-        return self.fields() | {"tally": tally_text(self._sums | {COVERED: last_episode})}
+    def columns(self) -> dict[str, Any]:
+        """Return the columns of `run_rows`: the fields, and the exact sums behind them."""
+        return self.fields() | {SUMS.name: sums_text(self._sums)}

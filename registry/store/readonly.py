@@ -1,8 +1,9 @@
 """The side of a store that readers get: snapshots of its database, and the roots and blobs that its runs name."""
 
+import logging
 import threading
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Generator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,31 @@ from ... import migrations
 from ...layout.blobs import Blobs, MemoryBlobs
 from ...layout.bucket_blobs import BucketBlobs
 from ...layout.root import Binding, Root
-from ..db import Database, Identity, Rows, SqliteFile, SqliteMemory, root_rows, runs_to_fill
+from ..db import Database, Identity, Rows, SqliteFile, SqliteMemory, is_current, root_rows
 from ..errors import DatabaseLostError, InputError, StorageError
+
+log = logging.getLogger("runreg")
+
+
+def _is_outdated(database: Database, identity: Identity | None) -> bool:
+    if identity is None or identity.revision != migrations.HEAD:
+        return True
+    with database.read() as connection:
+        return not is_current(connection)
+
+
+def _upgrade(database: Database) -> None:
+    """Give a database today's schema, and its episodes their derived rows."""
+    from .upgrade import derive_again  # which loads the record models
+
+    if (identity := database.identity()) and identity.revision != migrations.HEAD:
+        log.info("Upgrading %s from schema %s to %s.", database.label, identity.revision, migrations.HEAD)
+        database.migrate()
+    derive_again(database)
 
 
 class ReadOnlyStore:
-    """Reads a store. Nothing here creates it, upgrades it or takes a write lock."""
+    """Reads a store. Nothing here creates a store, or takes a write lock once the store has today's format."""
 
     def __init__(self, root: Root | None, database: Database) -> None:
         self.root = root
@@ -31,8 +51,49 @@ class ReadOnlyStore:
         self._empty: Database | None = None
         self._lock = threading.Lock()
 
-    def check(self) -> Identity | None:
-        """Return the registry's identity, or None if there is none. Refuse a newer store, or another root's."""
+    def check(self, *, upgrade_shared: bool = False) -> bool:
+        """Open the store, bring it to today's format, and return whether it exists.
+
+        A Postgres database of an earlier schema is refused without `upgrade_shared`, since its upgrade locks out
+        everyone who has an earlier release.
+        """
+        database = self._database
+        if isinstance(database, SqliteFile) and database.has_stale_copy:
+            with closing(SqliteFile(database.path)) as original:
+                if not _is_outdated(original, original.identity()):  # its owner has upgraded it meanwhile
+                    database.close()
+        if (identity := self.identity()) is None:
+            return False
+        is_outdated = _is_outdated(database, identity)
+        if identity.revision != migrations.HEAD and not (isinstance(database, SqliteFile) or upgrade_shared):
+            raise StorageError(
+                f"{self.label} has schema {identity.revision}, and this release needs {migrations.HEAD}. Nothing was "
+                "changed. Run `runs db upgrade` once everyone who uses the database has this release: earlier ones "
+                "cannot open it afterwards."
+            )
+        if isinstance(database, SqliteFile):
+            if database.has_stale_copy or (is_outdated and not database.is_writable()):
+                database.read_from_copy(_upgrade)
+            elif is_outdated:
+                _upgrade(database)
+        elif is_outdated:
+            try:
+                _upgrade(database)
+            except DatabaseLostError:
+                raise
+            except StorageError as error:
+                raise StorageError(
+                    f"{error} The upgrade is unfinished, and nothing is lost. Run `runs db upgrade` with a login "
+                    "that owns the tables."
+                ) from error
+        self._is_checked = True
+        return True
+
+    def identity(self) -> Identity | None:
+        """Return the registry's identity, or None if there is none. Refuse a newer store, or another root's.
+
+        This changes nothing, so the store may have an earlier format.
+        """
         binding, identity = self._binding(), self._database.identity()
         if self.root is None:
             return identity
@@ -61,23 +122,33 @@ class ReadOnlyStore:
         return isinstance(self._database, SqliteFile) and self._database.path.resolve() == root.database_file.resolve()
 
     def exists(self) -> bool:
-        return self._is_checked or self.check() is not None
+        return self._is_checked or self.check()
 
     def _readable(self) -> Database:
         """Return the database, or an empty one in memory while there is no store."""
-        if not self._is_checked:
-            if self.check() is None:
-                with self._lock:
-                    if self._empty is None:
-                        self._empty = SqliteMemory()
-                        self._empty.migrate()
-                    return self._empty
-            self._is_checked = True
-        return self._database
+        if isinstance(self._database, SqliteFile) and self._database.has_stale_copy:
+            self.check()
+        if self.exists():
+            return self._database
+        with self._lock:
+            if self._empty is None:
+                self._empty = SqliteMemory()
+                self._empty.migrate()
+            return self._empty
 
-    def read(self) -> AbstractContextManager[sa.Connection]:
-        """Open one consistent snapshot."""
-        return self._readable().read()
+    @contextmanager
+    def read(self) -> Generator[sa.Connection]:
+        """Open one consistent snapshot.
+
+        Each snapshot is tested anew, since a process of an earlier release may still be recording into the store.
+        """
+        with self._readable().read() as connection:
+            if is_current(connection):
+                yield connection
+                return
+        self.check()
+        with self._database.read() as connection:
+            yield connection
 
     def database_size(self) -> int:
         return self._readable().size()
@@ -85,6 +156,8 @@ class ReadOnlyStore:
     def user_query(
         self, query: str, parameters: Mapping[str, Any] | None, timeout: float | None
     ) -> AbstractContextManager[Rows]:
+        with self.read():  # derives the rows that are missing
+            pass
         return self._readable().user_query(query, parameters, timeout)
 
     def verify(self) -> None:
@@ -101,7 +174,9 @@ class ReadOnlyStore:
         return binding.artifacts if (binding := self._binding()) else None
 
     def _root_row(self, root_id: str | None) -> sa.Row[Any] | None:
-        with self.read() as connection:
+        if not (self._is_checked or self.identity()):
+            return None
+        with self._database.read() as connection:  # every schema has this table, so a backup needs no upgrade
             return connection.execute(sa.select(root_rows).filter_by(id=root_id)).first()
 
     def root_named(self, root_id: str | None) -> Root | None:
@@ -137,11 +212,9 @@ class ReadOnlyStore:
         return root.blobs if root else self._memory_blobs
 
     def status(self) -> dict[str, Any]:
-        identity = self.check()
-        state = "missing" if identity is None else "outdated"
-        if identity and identity.revision == migrations.HEAD:
-            with self.read() as connection:
-                state = "outdated" if runs_to_fill(connection) else "current"
+        """Say where the store is and which schema it has, without upgrading it."""
+        identity = self.identity()
+        state = "missing" if identity is None else "outdated" if _is_outdated(self._database, identity) else "current"
         return {
             "root": self.root and str(self.root.path),
             "database": self.label,
@@ -152,4 +225,5 @@ class ReadOnlyStore:
         }
 
     def close(self) -> None:
+        self._is_checked = False  # closing removes a temporary copy
         self._database.close()

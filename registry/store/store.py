@@ -1,4 +1,4 @@
-"""Find a store, and create or upgrade it before a write."""
+"""Find a store, and create it before the first write."""
 
 import os
 import socket
@@ -9,12 +9,11 @@ from typing import Self
 
 import sqlalchemy as sa
 
-from ... import migrations
 from ...layout import atomic
 from ...layout.bucket import Bucket, BucketError, parse_location
 from ...layout.bucket_blobs import BucketBlobs
 from ...layout.locks import locked
-from ...layout.root import FORMAT_VERSION, Binding, Root, absolute
+from ...layout.root import Binding, Root, absolute
 from ..db import (
     Database,
     SqliteFile,
@@ -23,7 +22,6 @@ from ..db import (
     require_sqlite,
     root_rows,
     run_rows,
-    runs_to_fill,
     text_column,
 )
 from ..errors import ConflictError, InputError, StorageError
@@ -56,7 +54,7 @@ class Store(ReadOnlyStore):
         super().__init__(root, database)
         self.database = database
         self._artifacts = artifacts  # as it was typed: only a write acts on it
-        self._is_bound = self._is_upgraded = False
+        self._is_bound = False
         self.rewrites = Rewrites()
 
     @classmethod
@@ -76,28 +74,19 @@ class Store(ReadOnlyStore):
         return cls(None, SqliteMemory())
 
     def upgrade(self) -> None:
-        """Bring a store that exists to the current schema. Makes no root."""
-        if self._is_upgraded or (identity := self.check()) is None:
-            return
-        if identity.revision != migrations.HEAD:
-            self.database.migrate()
-        self._fill()
-
-    def _fill(self) -> None:
-        with self.database.read() as connection:
-            runs = runs_to_fill(connection)
-        if runs:
-            from .fill import fill
-
-            fill(self.database, runs)
-        self._is_checked = self._is_upgraded = True
+        """Open a store that exists. Makes no root."""
+        self.exists()
 
     def set_up(self) -> None:
         """Create the store, or upgrade it. Beside a database that exists, a root is made only to be given a bucket."""
-        if self._artifacts or not self.exists():
+        exists = self.check(upgrade_shared=True)
+        if isinstance(self.database, SqliteFile) and self.database.has_copy:
+            raise StorageError(
+                f"{self.label} is read-only, so it cannot be upgraded. Nothing was changed. Other commands read it in "
+                "a temporary copy."
+            )
+        if self._artifacts or not exists:
             self.create()
-        else:
-            self.upgrade()
 
     def create(self, *, claim: bool = True) -> None:
         """Make sure that the database is current and that the root exists and is bound to it.
@@ -119,13 +108,12 @@ class Store(ReadOnlyStore):
                     raise BucketError(f"{error} Nothing was recorded.") from None
                 except OSError as error:
                     raise StorageError(f"Could not set up the store in {self.root.path}: {error}.") from error
-            self._fill()
-            self._is_bound = True
+            self._is_checked = self._is_bound = True
 
     def _create_on_disk(self, root: Root, *, claim: bool) -> None:
         atomic.make_directory(root.lock_file("store").parent)
         with locked(root.lock_file("store")):
-            if (identity := self.check()) is None or identity.revision != migrations.HEAD:
+            if not self.check():
                 self.database.migrate()
             binding = root.binding() or self.bind(root, uuid.uuid4().hex)
             if location := self.new_location():
@@ -146,7 +134,7 @@ class Store(ReadOnlyStore):
         assert identity is not None
         named = None if self._is_default_database(root) else self.label
         binding = Binding(root_id, identity.registry_id, named, artifacts)
-        root.bind(binding, 1 if identity.revision == "0001" else FORMAT_VERSION)  # a backup keeps its store's format
+        root.bind(binding)
         return binding
 
     def new_location(self) -> str | None:

@@ -1,12 +1,11 @@
-import shutil
 
 import pytest
 
-from runreg.registry import StorageError, compare, gate_mean, leaderboard, summarize
+from runreg.registry import compare, gate_mean, leaderboard, summarize
 from runreg.registry.queries import run_version
 from runreg.registry.recording import add_labels
 
-from support import PROJECT
+from support.frozen import lay_out
 
 
 def test_reviewed_figures_apply_corrected_grades_and_exclusions(registry, place, record):
@@ -69,11 +68,9 @@ def test_the_leaderboard_says_when_a_rescore_hides_corrected_grades(memory, reco
 
 
 @pytest.mark.unmigrated
-def test_a_store_of_format_1_is_analysed_as_it_lies_or_asks_for_the_upgrade(place):
-    stored = PROJECT / "tests/formats/1" / ("postgres" if place.db else "sqlite")
-    shutil.copytree(stored / "root", place.root)
-    with place.client() as client:
-        (client.execute if place.db else client.executescript)((stored / "database.sql").read_text())
+def test_a_store_of_format_1_is_analysed_after_its_upgrade(place):
+    lay_out(place, "1")
+    place.runs("db", "upgrade")
 
     with place.open() as registry:
         for row in registry.list_runs():
@@ -84,9 +81,8 @@ def test_a_store_of_format_1_is_analysed_as_it_lies_or_asks_for_the_upgrade(plac
             assert compare(registry, run, run, by="env", pair_by="task").delta == 0
             assert leaderboard(registry, row["experiment"]).models
             assert run_version(registry, run)
-        for options in ({"by": "step"}, {"where": "data.topic=a"}, {"by": "label.x"}, {"reviewed": True}):
-            with pytest.raises(StorageError, match="runs db upgrade"):
-                summarize(registry, run, **options)
+            for options in ({"by": "step"}, {"reviewed": True}):
+                assert summarize(registry, run, **options).episodes == row["episodes"]
 
 
 def test_an_excluded_tasks_id_stays_text(registry, record):

@@ -29,9 +29,9 @@ WORDS = ["Straße", "STRASSE", "答案是四十二", "zeppelin", "a\nb", 'say "h
 
 
 @pytest.fixture(autouse=True)
-def small_stretches(monkeypatch):
-    monkeypatch.setattr(indexing, "STRETCH_EPISODES", 2)
-    monkeypatch.setattr(indexing, "SEGMENT_STRETCHES", 9)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(indexing, "BLOCK_EPISODES", 2)
+    monkeypatch.setattr(indexing, "SEGMENT_BLOCKS", 9)
 
 
 def saying(text, task="t"):
@@ -95,7 +95,7 @@ def test_a_long_text_has_the_grams_that_cross_its_pieces(monkeypatch):
     assert (grams.grams_of(text), len(whole), grams.grams_of("abc")) == (whole, 23, set())
 
 
-def test_a_rare_phrase_and_the_end_of_an_id_are_looked_for_in_one_stretch(place, registry):
+def test_a_rare_phrase_and_the_end_of_an_id_are_looked_for_in_one_block(place, registry):
     with registry.start_run("e", layout="packed") as run:
         run.record_many(saying("a zeppelin" if number == 17 else "the usual") for number in range(40))
     wanted = registry.episodes(run)[17]
@@ -116,10 +116,10 @@ def test_a_verdict_that_comes_after_or_during_indexing_is_found(registry, monkey
         run.record_many(saying("the usual") for _ in range(8))
     episodes, insert = registry.episodes(run), indexing._Segment.add
 
-    def score_meanwhile(segment, stretch):
-        if stretch.last == 8:
+    def score_meanwhile(segment, block):
+        if block.last == 8:
             registry.score(episodes[2].id, result="meanwhile")
-        insert(segment, stretch)
+        insert(segment, block)
 
     with monkeypatch.context() as patch:
         patch.setattr(indexing._Segment, "add", score_meanwhile)

@@ -28,7 +28,7 @@ from runreg.registry import (
     summarize,
 )
 from runreg.registry.queries import Selection, list_episodes
-from runreg.registry.recording import packing
+from runreg.registry.recording import archiving
 from runreg.registry.recording.run_row import LockedRun
 
 from support.crashes import archive_and_die, processes
@@ -40,7 +40,7 @@ from support.viewer import viewing
 
 @pytest.fixture(autouse=True)
 def small_packs(monkeypatch):
-    monkeypatch.setattr(packing, "PACK_EPISODES", 2)
+    monkeypatch.setattr(archiving, "CHUNK_EPISODES", 2)
 
 
 def replies(registry):
@@ -159,7 +159,7 @@ def test_prompts_choose_slice_and_pair_a_run_that_is_packed_wholly_or_in_part(pl
     before, database = by_prompt(registry, run.id, other), registry.store.database
     archive_runs(registry, run.id)
     assert by_prompt(registry, run.id, other) == before
-    while database.write(lambda connection: packing.unpack_last(LockedRun(database, connection, run.id))):
+    while database.write(lambda connection: archiving.unarchive_last_chunk(LockedRun(database, connection, run.id))):
         assert by_prompt(registry, run.id, other) == before
     assert place.execute("select * from packed_prompt_rows") == []
 
@@ -215,7 +215,7 @@ def test_an_archived_run_can_be_made_again(place, new_place, tmp_path, way):
             assert (run_files(copy).keys(), is_sound(copy)) == (run_files(place).keys(), True)
 
 
-def test_a_late_score_and_a_resume_unpack_the_run_and_a_label_does_not(place, registry):
+def test_a_late_score_and_a_resume_unarchive_the_run_and_a_label_does_not(place, registry):
     run = replies(registry)
     episode = registry.episodes(run)[0]
     archive_runs(registry, run.id)
@@ -236,7 +236,7 @@ def test_a_late_score_and_a_resume_unpack_the_run_and_a_label_does_not(place, re
 
 @pytest.mark.parametrize("packs_before", [0, 1])
 def test_a_score_from_another_host_in_the_middle_of_archiving_is_kept(place, registry, monkeypatch, packs_before):
-    run, calls, compress = replies(registry), itertools.count(), packing.compress
+    run, calls, compress = replies(registry), itertools.count(), archiving.compress
     episode = registry.episodes(run)[0]
 
     def score_meanwhile(data):
@@ -246,7 +246,7 @@ def test_a_score_from_another_host_in_the_middle_of_archiving_is_kept(place, reg
                 teammate.score(episode.id, {"late": 1.0})
         return compress(data)
 
-    monkeypatch.setattr(packing, "compress", score_meanwhile)
+    monkeypatch.setattr(archiving, "compress", score_meanwhile)
     with pytest.raises(ConflictError, match="archive it again"):
         archive_runs(registry, run.id)
     assert doctor(place.root, place.db, repair=True).findings == []

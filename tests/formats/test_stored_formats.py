@@ -1,43 +1,27 @@
 """What a release stored opens whole in every later one."""
 
 import json
-import shutil
-from pathlib import Path
 
 import pytest
 
-from runreg import migrations
 from runreg.layout.root import FORMAT_VERSION
-from runreg.registry import Episode, doctor, import_paths
-from runreg.registry.store import fill
+from runreg.registry import Episode, doctor
 
-from support.samples import all_rows, run_files
-from support.stores import Place, assert_one_identity, lines_of, scored
+from support.frozen import FORMATS, lay_out
+from support.samples import run_files
+from support.stores import assert_one_identity, lines_of, scored
 from support.viewer import viewing
 
-FORMATS = sorted(path for path in Path(__file__).parent.iterdir() if (path / "sqlite").is_dir())
 
-
-def test_the_newest_schema_has_a_stored_store():
-    assert f"'{migrations.HEAD}'" in (FORMATS[-1] / "sqlite/database.sql").read_text()
-
-
-def lay_out(place, stored):
-    stored /= "postgres" if place.db else "sqlite"
-    shutil.copytree(stored / "root", place.root)
-    with place.client() as client:
-        (client.execute if place.db else client.executescript)((stored / "database.sql").read_text())
-    return stored
-
-
-@pytest.mark.parametrize("stored", FORMATS, ids=lambda path: path.name)
+@pytest.mark.parametrize("stored", FORMATS)
 @pytest.mark.unmigrated
 def test_a_stored_store_opens_whole_and_takes_more(place, stored):
     stored = lay_out(place, stored)
     files = run_files(place)
+    if place.db:
+        place.runs("db", "upgrade")
 
     with place.open() as registry:
-        registry.store.upgrade()
         for name, rows in json.loads((stored / "rows.json").read_text()).items():
             found = registry.sql(f"select {', '.join(rows[0] if rows else '*')} from {name}")
             assert sorted(map(repr, found)) == sorted(map(repr, rows))
@@ -54,13 +38,14 @@ def test_a_stored_store_opens_whole_and_takes_more(place, stored):
 
 
 @pytest.mark.unmigrated
-def test_the_viewer_and_search_read_a_first_store_as_it_lies_and_a_label_upgrades_it(place):
+def test_the_viewer_and_search_read_a_store_of_format_1(place):
     lay_out(place, FORMATS[0])
+    if place.db:
+        place.runs("db", "upgrade")
     with place.open() as registry, viewing(place) as viewer:
         for row in registry.list_runs():
             run = row["id"]
-            assert "runs db upgrade" in viewer.get(f"/runs/{run}", by="model", sort="task").text
-            assert "runs db upgrade" in viewer.get(f"/runs/{run}", by="data.topic", expect=400).text
+            viewer.get(f"/runs/{run}", by="model", sort="task")
             viewer.get("/compare", base=run, new=run)
             viewer.get("/leaderboard", experiment=row["experiment"])
             for episode in registry.episodes(run, history=True):
@@ -69,10 +54,8 @@ def test_the_viewer_and_search_read_a_first_store_as_it_lies_and_a_label_upgrade
         judged = registry.sql("select episode_id as id from artifacts where name = 'shots/final.png'")[0]
         assert f"/episodes/{judged['id']}" in viewer.get("/search", q="shots/final").html
         assert f"/episodes/{judged['id']}" in viewer.get("/sql", q="select id from episodes").html
-        assert "runs db upgrade" in viewer.get(f"/runs/{run}").text, "no page has upgraded the store"
         viewer.post(f"/episodes/{judged['id']}", reward=1)
         assert "1.000 as corrected" in viewer.get(f"/episodes/{judged['id']}").text
-        assert "runs db upgrade" not in viewer.get(f"/runs/{run}").text
 
 
 @pytest.mark.unmigrated
@@ -94,59 +77,3 @@ def test_old_records_keep_their_format_and_what_is_made_from_them_gets_todays(sq
     sqlite_place.runs("doctor", "--rebuild")
     assert doctor(sqlite_place.root, None).findings == []
     assert run_files(sqlite_place) == files
-
-
-@pytest.mark.unmigrated
-def test_a_store_of_format_1_is_read_as_it_lies(place, tmp_path):
-    lay_out(place, FORMATS[0])
-    mixed, agent = place.runs("list", "--json").json
-    (first, *_) = place.runs("sql", "--json", "select id from episodes where task_id = 'odd'").json
-    for command in (
-        ["show", agent["id"]],
-        ["show", first["id"]],
-        ["compare", mixed["id"], mixed["id"]],
-        ["leaderboard", "--experiment", "mixed"],
-        ["tasks", "--experiment", "agent"],
-        ["history", "odd"],
-        ["search", "hello"],
-        ["export", agent["id"], "-o", tmp_path / "out.csv"],
-        ["label", first["id"]],
-        ["exclude"],
-        ["doctor"],
-        ["gc", "--dry-run"],
-        ["backup", tmp_path / "copy"],
-    ):
-        assert "upgrade" not in place.runs(*command).err
-    assert "runs db upgrade" in place.runs("sql", "select * from fields", code=2).err
-    for unchanged in (place, Place(tmp_path / "copy")):
-        assert unchanged.execute("select version_num from alembic_version") == [("0001",)]
-        assert json.loads((unchanged.root / ".runreg/store.json").read_text())["format_version"] == 1
-        assert doctor(unchanged.root, unchanged.db).findings == []
-
-
-@pytest.mark.unmigrated
-def test_an_upgrade_fills_the_new_views_and_goes_on_where_it_was_stopped(place, new_place, monkeypatch, caplog):
-    lay_out(place, FORMATS[0])
-    with new_place().open() as fresh:
-        import_paths(fresh, place.root)
-        expected = all_rows(fresh)
-    assert expected["tool_calls"]
-
-    batches, fill_batch = iter(range(2)), fill._fill_batch
-
-    def stop_at_the_third(*arguments):
-        count = fill_batch(*arguments)
-        if next(batches, None) is None:
-            raise KeyboardInterrupt
-        return count
-
-    with monkeypatch.context() as patch, place.open() as registry:
-        patch.setattr(fill, "_fill_batch", stop_at_the_third)
-        with pytest.raises(KeyboardInterrupt):
-            registry.store.upgrade()
-        assert registry.store.status()["state"] == "outdated"
-        registry.sql("select * from tasks")
-        assert "runs db upgrade" in caplog.text
-    assert place.runs("db", "upgrade", "--json").json["state"] == "current"
-    with place.open() as registry:
-        assert all_rows(registry) == expected

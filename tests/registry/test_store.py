@@ -130,23 +130,6 @@ def test_a_record_from_a_newer_release_is_refused_by_its_version():
         Episode.from_json('{"format_version": 3, "a_new_field": 1}')
 
 
-def test_an_older_store_is_upgraded_by_a_write_and_not_by_a_read(place, monkeypatch):
-    first = record_one(place)
-
-    def to_the_next(connection, _):
-        connection.exec_driver_sql("update alembic_version set version_num = 'next'")
-
-    monkeypatch.setattr(migrations, "REVISIONS", (*migrations.REVISIONS, "next"))
-    monkeypatch.setattr(migrations, "HEAD", "next")
-    monkeypatch.setattr(migrations, "upgrade", to_the_next)
-    with place.open() as registry:
-        assert registry.store.status()["state"] == "outdated"
-        assert len(registry.list_runs()) == 1
-        assert registry.store.status()["state"] == "outdated"
-        assert registry.tag(first.id, ["kept"]).tags == {"kept": None}
-        assert registry.store.status()["state"] == "current"
-
-
 @pytest.mark.unmigrated
 def test_a_migration_that_fails_leaves_nothing_behind(place, monkeypatch):
     upgrade = migrations.upgrade

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from runreg.registry import Episode, doctor, summarize
-from runreg.registry.catalog import read_tally, tally_text
+from runreg.registry.db import read_sums, sums_text
 
 from support.stores import scored
 
@@ -22,15 +22,15 @@ def share(registry):
 
 @contextmanager
 def as_first_release(place):
-    """It keeps the truncation sums as it found them."""
+    """That release leaves the truncation sums and `derived` as it found them."""
 
     def sums(*, of_truncation):
-        found = read_tally(place.execute("select tally from run_rows")[0][0])
+        found = read_sums(place.execute("select tally from run_rows")[0][0])
         return {name: value for name, value in found.items() if name.startswith("trunc") == of_truncation}
 
-    kept = sums(of_truncation=True)
+    kept, ((derived,),) = sums(of_truncation=True), place.execute("select derived from run_rows")
     yield
-    place.execute(f"update run_rows set tally = '{tally_text(sums(of_truncation=False) | kept)}'")
+    place.execute(f"update run_rows set tally = '{sums_text(sums(of_truncation=False) | kept)}', derived = {derived}")
 
 
 def test_the_share_is_of_the_current_traces_that_say(registry):

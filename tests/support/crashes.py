@@ -13,7 +13,7 @@ from unittest import mock
 import sqlalchemy as sa
 
 from runreg.registry import Episode, archive_runs, collect_garbage, delete_runs, doctor
-from runreg.registry.recording import packing
+from runreg.registry.recording import archiving
 from runreg.runner import Task, Taskset, evaluate, group_reward, resume, reward
 from runreg.runner.scheduling.progress import Progress
 
@@ -199,7 +199,7 @@ def record_beside_others(place, run_id, worker):
 
 
 def archive_and_die(place, step, undo):
-    packing.PACK_EPISODES = 2
+    archiving.CHUNK_EPISODES = 2
     with place.open() as registry:
         die_at_step(step, removals=True)
         archive_runs(registry, "tag:team", undo=undo)

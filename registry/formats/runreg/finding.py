@@ -1,8 +1,9 @@
 """Find the runs of a runreg store, or of a copy of part of one."""
 
 import re
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 
 from ....layout.names import RUN_FILES, RUN_ID, run_id_in, slug
@@ -10,7 +11,7 @@ from ....layout.root import HIDDEN, Root
 from ...errors import RunregError, StorageError
 from ...ingest import Search, Source
 from ...queries import run_directory_names
-from .database import open_database
+from .database import SourceDatabase
 from .run_files import read_run
 from .source import StoredRun
 
@@ -22,6 +23,23 @@ def find(path: Path, search: Search) -> Iterator[Source]:
     top = path.parent if path.name in RUN_FILES and _is_run_directory(path.parent) else path
     if not top.is_dir():
         return
+    with ExitStack() as stack:
+
+        @cache
+        def database_of(path: Path) -> SourceDatabase | None:
+            root = Root(path)
+            if root.is_same(search.root) or not root.database_file.is_file():
+                return None
+            database = SourceDatabase(root).share()
+            stack.callback(database.close)
+            return database
+
+        yield from _runs_under(top, path, search, lambda root: database_of(root.path.resolve()))
+
+
+def _runs_under(
+    top: Path, path: Path, search: Search, database_of: Callable[[Root], SourceDatabase | None]
+) -> Iterator[Source]:
     roots = [above for above in top.parents if (above / HIDDEN).is_dir()][:1]
     for directory, files in search.walk(top):
         if (directory / HIDDEN).is_dir():
@@ -29,11 +47,15 @@ def find(path: Path, search: Search) -> Iterator[Source]:
         if "run.json" in files and _is_run_directory(directory):
             search.claimed |= {directory, path} if top != path else {directory}
             root = _root_of(directory)
-            yield StoredRun(directory, root, search.root, with_root=root.path.is_relative_to(top.resolve()))
+            yield StoredRun(
+                directory, root, search.root, database_of(root), with_root=root.path.is_relative_to(top.resolve())
+            )
     for root in map(Root, roots):
         if not root.is_same(search.root):
-            for directory in (*_adopted_runs(root, top), *_runs_without_files(root, top, search)):
-                yield StoredRun(directory, root, search.root, with_root=root.path.is_relative_to(top))
+            for directory in (*_adopted_runs(root, top), *_runs_without_files(root, database_of(root), top, search)):
+                yield StoredRun(
+                    directory, root, search.root, database_of(root), with_root=root.path.is_relative_to(top)
+                )
 
 
 def _is_run_directory(directory: Path) -> bool:
@@ -61,9 +83,9 @@ def _adopted_runs(root: Root, top: Path) -> Iterator[Path]:
             yield directory
 
 
-def _runs_without_files(root: Root, top: Path, search: Search) -> Iterator[Path]:
-    if database := open_database(root):
-        with suppress(StorageError, OSError), closing(database):  # reading a run reports a damaged database
+def _runs_without_files(root: Root, database: SourceDatabase | None, top: Path, search: Search) -> Iterator[Path]:
+    if database:
+        with suppress(StorageError, OSError):  # reading a run reports a damaged database
             for name in run_directory_names(database):
                 directory = root.path / name
                 if name == slug(name) and directory.is_relative_to(top) and directory not in search.claimed:

@@ -29,7 +29,7 @@ from ...ingest import (
 from ...queries import all_exclusions, episode_fields, label_lines, log_size, stored_run
 from ...recording import own_directory, read_entries
 from ...records import Amendment, Artifact, Entry, Episode, Exclusion, Label, Run, with_models
-from .database import open_database
+from .database import SourceDatabase
 from .run_files import LOGS, RunFiles, TornLine, read_run
 
 _E = TypeVar("_E", bound=Entry)
@@ -37,14 +37,17 @@ _KEPT_HERE = (*TOTALS, "status", "error", "finished_at", "root_id", "layout", "d
 
 
 class StoredRun(Source):
-    def __init__(self, path: Path, root: Root, our_root: Root | None, *, with_root: bool) -> None:
+    def __init__(
+        self, path: Path, root: Root, our_root: Root | None, database: SourceDatabase | None, *, with_root: bool
+    ) -> None:
         """`root` is where the run's root would be. Its directory may have been copied out of it.
 
+        `database` is that root's own, if it has one and is not ours.
         `with_root` says that the whole root is being imported.
         """
         self._with_root = with_root
         self.path, self._root, self._our_root = path, root, our_root
-        self._database = None if root.is_same(our_root) else open_database(root)
+        self._database = database and database.share()
         self._files_are_behind = False
         self._files = RunFiles(path)
         self._remarks: list[Problem | Note] = []
@@ -53,6 +56,7 @@ class StoredRun(Source):
         self._files.close()
         if self._database:
             self._database.close()
+            self._database = None
 
     def _committed(self, run_id: str | None) -> Run | None:
         """Return the run as its own database has it, and note whether that has more than the files."""

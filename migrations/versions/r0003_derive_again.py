@@ -1,0 +1,50 @@
+"""Mark every run's derived rows as out of date, and start the search index anew.
+
+The upgrade derives the rows afterwards, in batches: `run_rows.derived` says how far it has come in each run.
+
+A process of an earlier release may still be recording into the store. Every table and column that such a process writes
+therefore keeps its name, and a new column has a default. That process leaves `derived` behind, which tells the next
+reader to derive the rows of its episodes.
+"""
+
+import logging
+
+import sqlalchemy as sa
+from alembic import op
+from sqlalchemy.schema import SchemaItem
+
+revision = "0003"
+down_revision = "0002"
+
+
+def integers(names: str) -> list[SchemaItem]:
+    return [sa.Column(name, sa.Integer(), nullable=False) for name in names.split()]
+
+
+def upgrade() -> None:
+    op.add_column("run_rows", sa.Column("derived", sa.Integer(), nullable=False, server_default="-1"))
+    behind = sa.text("derived < last_episode")
+    op.create_index("runs_to_derive", "run_rows", ["run"], sqlite_where=behind, postgresql_where=behind)
+    op.execute("drop index if exists runs_to_fill")
+    replace_search_index()
+
+
+def replace_search_index() -> None:
+    """Drop the index, which lacks texts that a search reads in providers' content blocks and so would hide matches."""
+    if op.get_bind().execute(sa.text("update run_rows set last_indexed = 0 where last_indexed > 0")).rowcount:
+        logging.getLogger("runreg").warning("The upgrade removes the search index. `runs index` makes it again.")
+    for table in ("stretch_rows", "gram_rows"):
+        op.execute(f"drop table if exists {table}")
+    op.create_table(
+        "block_rows",
+        *integers("segment bit run first last"),
+        sa.PrimaryKeyConstraint("segment", "bit"),
+        sa.ForeignKeyConstraint(["run"], ["run_rows.run"], ondelete="CASCADE"),
+    )
+    op.create_index("blocks_by_run", "block_rows", ["run"])
+    op.create_table(
+        "gram_rows",
+        *integers("segment gram"),
+        sa.Column("blocks", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("segment", "gram"),
+    )

@@ -1,0 +1,111 @@
+"""Move a run's episodes into chunks and back, one chunk in each transaction. Readers take either form."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from ...layout import codec
+from ...layout.compression import compress
+from ..db import Database, Row, bodies, body_rows, episode_rows, message_rows
+from ..db.chunks import lines_of, summarize
+from ..db.tables import archived_prompt_rows, chunk_rows
+from ..db.texts import Pages
+from ..errors import ConflictError
+from ..queries import run_key
+from .run_row import LockedRun
+
+CHUNK_BYTES = 2 * 2**20  # larger chunks hardly compress better, and reading one episode takes its whole chunk
+CHUNK_EPISODES = 1024
+
+_episode, _chunk = episode_rows.c, chunk_rows.c
+
+
+def archive_run(database: Database, run_id: str) -> None:
+    """Archive the episodes of a run that has ended."""
+    unarchive_run(database, run_id)  # a resume or a late score may have outdated the chunks of a try that was killed
+    with database.read() as connection:
+        key = run_key(connection, run_id)
+    pages, after = Pages(_episode.run == key), 0
+    while True:
+        with database.read() as connection:
+            if not (lines := _next_lines(connection, pages, after)):
+                return
+            episodes = _EpisodeRange(key, after, max(lines))
+            state = episodes.state(connection)
+        # Compressed before the transaction, so that writers of other runs do not wait for it.
+        logs = [[row.episode for row in state if (row.superseded_by is None) == current] for current in (True, False)]
+        frames = [compress(b"".join(lines[number] for number in log)) if log else None for log in logs]
+        summary, numbers = summarize(key, lines), codec.dumps(logs[0] + logs[1]).decode()
+        episodes.replace(
+            database, run_id, state, (key, episodes.last, numbers, summary.suspects, *frames), summary.prompts
+        )
+        after = episodes.last
+
+
+def _next_lines(connection: sa.Connection, pages: Pages, after: int) -> dict[int, bytes]:
+    lines, size = dict[int, bytes](), 0
+    while page := pages.after(connection, after):
+        for after, body, texts in page:
+            lines[after] = codec.dumps(bodies.assemble(body, texts)) + b"\n"
+            size += len(lines[after])
+            if size >= CHUNK_BYTES or len(lines) >= CHUNK_EPISODES:
+                return lines
+    return lines
+
+
+class _EpisodeRange:
+    """The episodes of a run after one number, and up to another."""
+
+    def __init__(self, run: int, after: int, last: int) -> None:
+        self.run, self.after, self.last = run, after, last
+
+    def of(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        return (table.c.run == self.run) & table.c.episode.between(self.after + 1, self.last)
+
+    def state(self, connection: sa.Connection) -> Sequence[Any]:
+        """Return the columns that a late score or a retry would change."""
+        query = sa.select(*_episode["episode", "id", "revision", "superseded_by"]).where(self.of(episode_rows))
+        return connection.execute(query.order_by(_episode.episode)).all()
+
+    def replace(self, database: Database, run_id: str, state: Sequence[Any], chunk: Row, prompts: list[Row]) -> None:
+        def replace(connection: sa.Connection) -> None:
+            row = LockedRun(database, connection, run_id)
+            archived = connection.scalar(sa.select(sa.func.max(_chunk.last)).filter_by(run=self.run)) or 0
+            if archived == self.last:  # the answer to an earlier commit was lost
+                return
+            if row.status == "running" or archived != self.after or self.state(connection) != state:
+                raise ConflictError(f"The run {run_id} was written to meanwhile. Nothing is lost: archive it again.")
+            connection.execute(chunk_rows.insert().values(chunk))
+            database.insert(connection, archived_prompt_rows, prompts)
+            for table in (body_rows, message_rows):
+                connection.execute(table.delete().where(self.of(table)))
+            row.log_stale |= self.last == row.last_episode
+            row.save()
+
+        database.write(replace)
+
+
+def unarchive_run(database: Database, run_id: str) -> None:
+    while database.write(lambda connection: unarchive_last_chunk(LockedRun(database, connection, run_id))):
+        pass
+
+
+def unarchive_last_chunk(run: LockedRun) -> bool:
+    """Give the episodes of the run's last chunk their rows again. False if it has no chunk."""
+    query = sa.select(chunk_rows).filter_by(run=run.key).order_by(_chunk.last.desc()).limit(1)
+    if (chunk := run.connection.execute(query).first()) is None:
+        return False
+    body_values, message_values, lines = list[Row](), list[Row](), lines_of(chunk)
+    for number, line in sorted(lines.items()):
+        fields = codec.loads(line)
+        message_values += [(run.key, number, *message) for message in bodies.take_apart(fields)]
+        body_values.append((run.key, number, codec.dumps(fields).decode()))
+    run.database.insert(run.connection, body_rows, body_values)
+    run.database.insert(run.connection, message_rows, message_values)
+    run.connection.execute(chunk_rows.delete().filter_by(run=run.key, last=chunk.last))
+    episodes = _EpisodeRange(run.key, min(lines) - 1, chunk.last)
+    run.connection.execute(archived_prompt_rows.delete().where(episodes.of(archived_prompt_rows)))
+    run.log_stale = True
+    run.save()
+    return True

@@ -1,0 +1,200 @@
+"""The second half of an upgrade: derive the rows of old episodes again from their records, by today's rules.
+
+Each transaction moves `run_rows.derived` on under the run's lock. So a kill loses one transaction at most, several
+processes can upgrade one store together, and a process of an earlier release can go on recording meanwhile.
+"""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+
+from ...layout import codec
+from ..db import (
+    DERIVED_TABLES,
+    SUMS,
+    Database,
+    Row,
+    bodies,
+    body_rows,
+    chunks,
+    episode_rows,
+    message_rows,
+    read_sums,
+    run_rows,
+    setting_rows,
+    sums_text,
+    trace_rows,
+)
+from ..db.derived import derived_rows, value_rows
+from ..db.tables import archived_prompt_rows, chunk_rows
+from ..db.texts import Pages, StoredEpisode
+from ..errors import StorageError
+
+TRANSACTION_SECONDS = 0.2
+_PAUSE_SECONDS = 0.01  # between transactions, so that a waiting writer gets its turn
+_REPORT_SECONDS = 2
+# A damaged record keeps the rows that it has. `doctor` reports the record, and a rebuild replaces it.
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, StorageError)
+_TEXT_COLUMNS = ("content", "reasoning", "tool_calls")
+
+_episode, _run, _trace = episode_rows.c, run_rows.c, trace_rows.c
+_HAS_BODY = sa.exists().where(body_rows.c.run == _episode.run, body_rows.c.episode == _episode.episode)
+_LOCK = sa.select(_run.derived, _run.last_episode, _run.body, SUMS.label("sums")).with_for_update(key_share=True)
+_SET_TEXT = message_rows.update().filter_by(
+    **{name: sa.bindparam(f"at_{name}") for name in ("run", "episode", "trace", "position")}
+)
+log = logging.getLogger("runreg")
+
+
+def derive_again(database: Database) -> None:
+    """Derive the rows of every episode that is behind at this moment."""
+    behind = sa.select(_run.run, _run.derived, _run.last_episode).where(_run.derived < _run.last_episode)
+    with database.read() as connection:
+        runs = [_RunUpgrade(database, *row) for row in connection.execute(behind.order_by(_run.run.desc()))]
+    total, finished, reported = sum(run.size for run in runs), 0, time.monotonic()
+    while runs:
+        for _ in range(database.write(partial(_advance, runs))):
+            finished += runs.pop().size
+        if runs:
+            if time.monotonic() >= reported + _REPORT_SECONDS:
+                reported, share = time.monotonic(), (finished + runs[-1].progress) / total
+                log.info("Upgrading %s: %d%% of the episodes are done.", database.label, 100 * share)
+            time.sleep(_PAUSE_SECONDS)
+
+
+def _advance(runs: Sequence["_RunUpgrade"], connection: sa.Connection) -> int:
+    """Work on the runs, from the end of the list, for one transaction. Return how many of them are finished."""
+    deadline, finished = time.monotonic() + TRANSACTION_SECONDS, 0
+    while finished < len(runs):
+        if runs[-1 - finished].step(connection):
+            finished += 1
+        if time.monotonic() >= deadline:
+            break
+    return finished
+
+
+class _RunUpgrade:
+    """Derives one run's rows, up to the episode that was its last when the upgrade began."""
+
+    def __init__(self, database: Database, run: int, derived: int, last: int) -> None:
+        self._database, self._run, self._start, self._last = database, run, derived, last
+        self._pages: Pages | None = None
+        self.size, self.progress = last - derived, 0
+
+    def step(self, connection: sa.Connection) -> bool:
+        """Derive the rows of the next page or chunk of episodes. Return whether the run is finished."""
+        row = connection.execute(_LOCK.where(_run.run == self._run)).first()
+        if row is None or row.derived >= self._last:  # another process has deleted or upgraded the run
+            return True
+        if row.derived < 0:
+            self._derive_settings(connection, row.body)
+        if chunk := chunks.chunk_holding(connection, self._run, row.derived + 1):
+            self._derive_chunk(connection, chunk)
+            derived = chunk.last
+        else:
+            self._pages = self._pages or Pages(_episode.run == self._run, _HAS_BODY)
+            page = self._pages.after(connection, row.derived)
+            self._derive_page(connection, page)
+            derived = page[-1].number if page else row.last_episode
+        values: dict[str, Any] = {"derived": derived}
+        if derived >= self._last:
+            self._pages = None
+            with suppress(*_DAMAGE):
+                values[SUMS.name] = self._with_truncation(connection, row.sums, row.last_episode)
+        connection.execute(run_rows.update().filter_by(run=self._run).values(values))
+        self.progress = min(derived, self._last) - self._start
+        return derived >= self._last
+
+    def _derive_settings(self, connection: sa.Connection, body: str) -> None:
+        try:
+            settings = [(self._run, *setting) for setting in value_rows(codec.loads(body)["config"])]
+        except _DAMAGE:
+            return
+        connection.execute(setting_rows.delete().filter_by(run=self._run))
+        self._database.insert(connection, setting_rows, settings)
+
+    def _with_truncation(self, connection: sa.Connection, stored: str, last_episode: int) -> str:
+        """Add the counts of truncated traces to a run's sums, unless they are there.
+
+        Format 1 has no such counts. Format 2 notes the last episode that its counts cover.
+        """
+        sums = read_sums(stored)
+        if sums.pop("truncation_covers", 0) == last_episode:
+            return stored
+        counts = sa.select(sa.func.count().filter(_trace.is_truncated), sa.func.count(_trace.is_truncated))
+        is_current = sa.func.coalesce(_episode.superseded_by, "") == ""  # in this form, the join takes the primary key
+        counts = counts.join_from(trace_rows, episode_rows).where(_trace.run == self._run, is_current)
+        sums["truncated"], sums["truncation_known"] = connection.execute(counts).one()
+        return sums_text(sums)
+
+    def _derive_chunk(self, connection: sa.Connection, chunk: Any) -> None:
+        try:
+            lines = chunks.lines_of(chunk)
+            summary = chunks.summarize(self._run, lines)
+            derived = {number: derived_rows(codec.loads(line)) for number, line in lines.items()}
+        except _DAMAGE:
+            return
+        self._store_derived(connection, derived)
+        prompts: dict[int, list[Row]] = {number: [] for number in lines}
+        for _, number, digest in summary.prompts:
+            prompts[number].append((digest,))
+        self._replace_differing(connection, archived_prompt_rows, prompts)
+        if summary.suspects != chunk.suspects:
+            connection.execute(
+                chunk_rows.update().filter_by(run=self._run, last=chunk.last).values(suspects=summary.suspects)
+            )
+
+    def _derive_page(self, connection: sa.Connection, page: Iterable[StoredEpisode]) -> None:
+        derived: dict[int, tuple[list[Row], ...]] = {}
+        for stored in page:
+            try:
+                fields = bodies.assemble(stored.body, stored.texts)
+                rows = derived_rows(fields)
+                texts = {(row[0], row[1]): row[4:] for row in bodies.take_apart(fields)}
+            except _DAMAGE:
+                continue
+            stored_texts = {(text[0], text[1]): tuple(text[2:]) for text in stored.texts}
+            if texts.keys() != stored_texts.keys():  # the episode has lost the row of a message
+                continue
+            derived[stored.number] = rows
+            if changed := {place: text for place, text in texts.items() if text != stored_texts[place]}:
+                self._store_texts(connection, stored, changed, codec.dumps(fields).decode())
+        self._store_derived(connection, derived)
+
+    def _store_texts(
+        self, connection: sa.Connection, stored: StoredEpisode, texts: Mapping[tuple[int, int], Row], body: str
+    ) -> None:
+        """Change messages' columns together with the body, whose marks say which of those columns the record needs."""
+        episode = {"at_run": self._run, "at_episode": stored.number}
+        rows = [
+            episode | {"at_trace": trace, "at_position": position} | dict(zip(_TEXT_COLUMNS, text, strict=True))
+            for (trace, position), text in texts.items()
+        ]
+        connection.execute(_SET_TEXT, rows)
+        if body != stored.body:
+            connection.execute(body_rows.update().filter_by(run=self._run, episode=stored.number).values(body=body))
+
+    def _store_derived(self, connection: sa.Connection, derived: Mapping[int, tuple[list[Row], ...]]) -> None:
+        for at, table in enumerate(DERIVED_TABLES):
+            self._replace_differing(connection, table, {number: rows[at] for number, rows in derived.items()})
+
+    def _replace_differing(self, connection: sa.Connection, table: sa.Table, wanted: Mapping[int, list[Row]]) -> None:
+        """Give each episode its `wanted` rows, which lack `run` and `episode`. Rows that are right are not written."""
+        if not wanted:
+            return
+        of_run = table.c.run == self._run
+        query = sa.select(table).where(of_run, table.c.episode.between(min(wanted), max(wanted)))
+        stored: defaultdict[int, list[Row]] = defaultdict(list)
+        for row in connection.execute(query.order_by(*table.primary_key)):
+            stored[row[1]].append(tuple(row[2:]))
+        differing = [number for number, rows in wanted.items() if rows != stored[number]]
+        if outdated := [number for number in differing if stored[number]]:
+            connection.execute(table.delete().where(of_run, table.c.episode.in_(outdated)))
+        rows = [(self._run, number, *row) for number in differing for row in wanted[number]]
+        self._database.insert(connection, table, rows)
