@@ -109,7 +109,7 @@ class Pages:
         size = sum(map(len, by_number.values())) + 1
         for text in connection.execute(_TEXTS_OF_MANY, {"run": page[0].run, "episodes": list(by_number)}):
             texts[text[0]].append(text[1:])
-            size += len(text[3] or "") + len(text[4] or "") + len(text[5] or "")
+            size += sum([len(column) for column in text[3:] if column])
         self._size = max(1, min(_MOST_PER_PAGE, self._size * 8, len(page) * _PAGE_CHARACTERS // size))
         return [StoredEpisode(number, body, texts[number]) for number, body in by_number.items()]
 

@@ -179,7 +179,7 @@ def test_the_commands_print_the_same_and_sql_says_what_it_skips(place, registry)
     assert place.runs("sql", "select run_id from archived_runs", "--json").json == [{"run_id": run.id}]
     with viewing(place) as viewer:
         assert "skips the text" in viewer.get("/sql", q="select * from messages").text
-    assert "Unpacked" in place.runs("archive", "--undo", "latest").out
+    assert "Unarchived" in place.runs("archive", "--undo", "latest").out
     assert place.runs("sql", "select count(*) from messages").err == ""
 
 
