@@ -1,4 +1,3 @@
-
 import pytest
 
 from runreg.registry import compare, gate_mean, leaderboard, summarize
