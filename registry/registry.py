@@ -103,7 +103,6 @@ class Registry(ReadWriter):
     ) -> Episode:
         """Add rewards, metrics or a verdict to a recorded episode, and return its new revision."""
         amendment = Amendment.parse(rewards, metrics, result)
-        self.store.upgrade()
         with self.store.read() as connection:
             run = load_run(connection, run_of_episode(connection, episode_id))
         return RunEditor(self.store, run).amend({episode_id: amendment})[0]
@@ -125,7 +124,6 @@ class Registry(ReadWriter):
             for episode_id in {**given[0], **given[1], **given[2]}:
                 amendment = Amendment.parse(*(each.get(episode_id) for each in given))
                 by_run[run_of_episode(connection, episode_id)].append((episode_id, amendment))
-        self.store.upgrade()
         for run_id, amendments in by_run.items():
             editor = RunEditor(self.store, self.get_run(run_id))
             for start in range(0, len(amendments), _SCORES_AT_ONCE):
@@ -181,7 +179,6 @@ class Registry(ReadWriter):
         def change(before: Run) -> dict[str, Any]:
             return {"tags": {name: value for name, value in before.tags.items() if name not in removed} | added}
 
-        self.store.upgrade()
         return change_run(self.store, resolve_run(self.store, run), change)
 
     def checkout(self, run: RunName) -> "Checkout":

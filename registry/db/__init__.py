@@ -1,7 +1,7 @@
 """The two databases behind one interface, and the schema that they share."""
 
 from .database import Database, Identity, Rows, Snapshots, is_current, revision_of
-from .lookups import Lookup
+from .statements import Lookup, Statement
 from .rows import Row, row_of, slot_of
 from .sqlite import SqliteFile, SqliteMemory, file_uri, require_sqlite
 from .sums import SUMS, read_sums, sums_text

@@ -44,7 +44,6 @@ def ingest(registry: ReadWriter, paths: Sequence[StrPath], formats: Sequence[For
 
 def _import_source(registry: ReadWriter, source: Source, report: ImportReport) -> None:
     store = registry.store
-    store.upgrade()
     if (description := source.describe()) is None:
         for remark in source.read():
             assert not isinstance(remark, Item)

@@ -27,7 +27,6 @@ class OpenRuns:
 
     def take_over(self, run: Run, secrets: Secrets | None = None, changes: dict[str, Any] | None = None) -> LiveRun:
         """Own a run that has ended or crashed, with `changes` to its record. Its open episodes become errors."""
-        self._store.upgrade()
         writer = RunWriter.for_stored_run(self._store, run.changed(changes or {}), secrets or Secrets())
         live = self._open(writer, lambda: writer.ownership.take_over(changes))
         end_open_episodes(writer, CRASHED)
@@ -35,7 +34,6 @@ class OpenRuns:
 
     def join(self, run: Run) -> LiveRun:
         """Record into a run that another process owns."""
-        self._store.upgrade()
         if run.status != "running":
             raise InputError(f"The run {run.id} is {run.status}, and only a running one can be joined.")
         reachable_root(self._store, run)

@@ -6,7 +6,7 @@ from ...layout.atomic import StrPath
 from ...layout.root import Root
 from ..errors import StorageError
 from ..queries import is_archived, open_episodes
-from ..recording import Mirror, ReadWriter
+from ..recording import Mirror, ReadWriter, reachable_root, require_unowned
 from ..recording.archiving import archive_run, unarchive_run
 from ..records import Run
 from ..store import Store
@@ -30,9 +30,9 @@ def archive_runs(registry: ReadWriter, *runs: StrPath, undo: bool = False) -> li
     store.rewrites.flush()
     records = {record.id: record for record in map(registry.get_run, runs)}.values()
     for record in records:
-        registry.require_unowned(record.id)
+        require_unowned(registry.store, record.id)
     done: list[Archived] = []
-    for record, root in [(record, registry.reachable_root(record)) for record in records]:
+    for record, root in [(record, reachable_root(registry.store, record)) for record in records]:
         before, mirror = usage_of(store, record.id), Mirror(store.database, root, record)
         with mirror.lock():
             if undo:

@@ -118,7 +118,7 @@ class _Copy:
                     self._result.left_out.append(LeftOut(episode.id, artifact.name, str(error)))
                 else:
                     self._file(target, data, mode=0o444)
-        for name, content in episode_files(self._run, episode, line).items():
+        for name, content in episode_files(self._run, episode.to_dict(), line).items():
             self._file(path / name, content)
 
     def _file(self, path: Path, content: bytes, mode: int = 0o666) -> None:

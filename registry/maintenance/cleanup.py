@@ -15,7 +15,7 @@ from ...layout.root import Root
 from ..db import artifact_rows, deleted_run_rows, run_rows
 from ..errors import NotFoundError, StorageError
 from ..queries import log_size, open_blobs, stored_run
-from ..recording import LockedRun, Mirror, ReadWriter, unowned_run
+from ..recording import LockedRun, Mirror, ReadWriter, require_unowned, unowned_run
 from ..records import Run
 from ..store import Store, is_alive
 from .rebuild import run_directories
@@ -31,7 +31,7 @@ def delete_runs(registry: ReadWriter, *runs: atomic.StrPath, dry_run: bool = Fal
     """
     records = list({record.id: record for record in map(registry.get_run, runs)}.values())
     for record in records:
-        registry.require_unowned(record.id)
+        require_unowned(registry.store, record.id)
     for record in () if dry_run else records:
         _delete(registry.store, record)
         _delete_checkout(registry.store.root, record)

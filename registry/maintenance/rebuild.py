@@ -17,7 +17,7 @@ from ..errors import ConflictError, DatabaseLostError, InputError, StorageError
 from ..formats.runreg import TornLine, read_episodes, read_run
 from ..ingest import Problem
 from ..queries import deleted_runs, episode_fields, root_ids, stored_run
-from ..recording import Exclusions, Labels, writer_of
+from ..recording import Exclusions, Labels, restore_run
 from ..recording.archiving import archive_run
 from ..records import Episode, Run, model_fields
 from ..store import Store, describe_owner, is_alive
@@ -175,7 +175,7 @@ def _restore(store: Store, root: Root, run: Run, directory: Path, checkup: Check
     if is_damaged := not _is_readable(store, run.id):  # its rows are replaced, so its file must have every label
         with suppress(StorageError):
             Labels(store.database, root, run).copy(())
-    if (count := writer_of(store, run).restore(read, replace=is_damaged)) is not None:
+    if (count := restore_run(store, run, read, replace=is_damaged)) is not None:
         path = directory.relative_to(root.path).as_posix()
         if (directory / "traces.jsonl.zst").is_file() and not (directory / "traces.jsonl").exists():
             archive_run(store.database, run.id)

@@ -150,7 +150,7 @@ class RunCheck:
             is_empty = False
             episode = Episode.from_json(line)
             if not superseded:
-                totals.add(figures_of(episode, episode.reward))
+                totals.add(figures_of(episode.to_dict()))
             in_tree = episode.dir if self._run.layout == "tree" else None
             path = Path(self._directory.episode_path(in_tree)) if in_tree else None
             if path:
@@ -159,7 +159,7 @@ class RunCheck:
             for artifact in episode.artifacts:
                 yield from self._artifact(artifact, path and path / "artifacts" / artifact_path(artifact.name))
             if path:
-                for name, content in episode_files(self._run, episode, line).items():
+                for name, content in episode_files(self._run, episode.to_dict(), line).items():
                     yield from self._file(path / name, content)
 
         def rewrite() -> None:

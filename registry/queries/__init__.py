@@ -24,7 +24,7 @@ from .episodes import (
     run_of_episode,
 )
 from .events import (
-    OpenEpisode,
+    EpisodeSoFar,
     find_open_episode,
     load_open_episode,
     open_blobs,

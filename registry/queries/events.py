@@ -14,7 +14,7 @@ _event = event_rows.c
 
 
 @dataclass
-class OpenEpisode:
+class EpisodeSoFar:
     """An open episode as far as it has been read. Its record has no `status`."""
 
     run_id: str
@@ -53,7 +53,7 @@ def open_episodes(connection: sa.Connection, run_id: str) -> list[dict[str, Any]
     return [dict(row) for row in connection.execute(query).mappings()]
 
 
-def find_open_episode(connection: sa.Connection, reference: str, *, whole: bool = True) -> OpenEpisode | None:
+def find_open_episode(connection: sa.Connection, reference: str, *, whole: bool = True) -> EpisodeSoFar | None:
     """Load the open episode with this id, or unless `whole` with a unique start or end of an id like it."""
     reference = text_column(reference)
     fits = _event.episode_id == reference if whole else starts_or_ends(_event.episode_id, reference)
@@ -74,8 +74,8 @@ def run_of_open_episode(connection: sa.Connection, episode_id: str) -> str | Non
     return connection.scalar(query)
 
 
-def load_open_episode(connection: sa.Connection, run_id: str, episode_id: str) -> OpenEpisode | None:
-    found = OpenEpisode(run_id, Episode(id=episode_id))
+def load_open_episode(connection: sa.Connection, run_id: str, episode_id: str) -> EpisodeSoFar | None:
+    found = EpisodeSoFar(run_id, Episode(id=episode_id))
     return found if found.read_on(connection) else None
 
 

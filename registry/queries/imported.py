@@ -39,7 +39,8 @@ def stored_run(store: Snapshots, run_id: str) -> Run | None:
 def current_attempt(store: Snapshots, run: Run, episode: Episode) -> str | None:
     """Return the id of the episode that now holds the same rollout of the same task."""
     key = sa.select(_run.run).filter_by(id=run.id).scalar_subquery()
-    place = {"run": key, "slot": slot_of(run, episode), "rollout": episode.rollout}
+    slot = slot_of(run, episode.task.id, episode.model, episode.step, episode.env and episode.env.id)
+    place = {"run": key, "slot": slot, "rollout": episode.rollout}
     with store.read() as connection:
         return connection.scalar(sa.select(_episode.id).filter_by(**place, superseded_by=None))
 

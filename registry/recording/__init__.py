@@ -9,9 +9,8 @@ from .mirror import Mirror
 from .new_run import local_provenance, runreg_version
 from .open_episode import EpisodeEndedError, OpenEpisode
 from .ownership import RunClosedError, require_unowned, unowned_run
-from .packing import pack_run, unpack_run
 from .prices import Pricer, read_prices
-from .readwriter import ReadWriter, writer_of
+from .readwriter import ReadWriter
 from .recovery import CRASHED, UNFINISHED, end_crashed_episodes, end_open_episodes, open_episode_ids
 from .restore import restore_run
 from .review import add_labels, default_author, exclude_task

@@ -24,7 +24,7 @@ from ..db import (
 from ..errors import ConflictError
 from ..queries import find_episode
 from ..records import Amendment, Episode, Run
-from .packing import unpack_last
+from .archiving import unarchive_last_chunk
 from .rows import PART_TABLES, Placement, PlainEpisode, PlainEvent, episode_row, plain_episode
 from .run_row import LockedRun
 
@@ -153,8 +153,7 @@ def _insert(run: LockedRun, batch: list[PlainEpisode], last_rollouts: dict[int, 
                 of_table.append(key + row)
     tables = (episode_rows, body_rows, message_rows, *PART_TABLES)
     for table, rows in zip(tables, (episodes, body_values, messages, *parts), strict=True):
-        if run.is_filled or table not in DERIVED_TABLES:  # otherwise the upgrade makes them, in order
-            run.database.insert(run.connection, table, rows)
+        run.database.insert(run.connection, table, rows)
 
 
 def _body_and_messages(item: PlainEpisode) -> tuple[str, list[Any]]:
@@ -194,7 +193,8 @@ def amend_episode(run: LockedRun, record: Run, episode_id: str, amendment: Amend
 
     body, _ = _body_and_messages(plain)
     new_body = body_rows.update().filter_by(run=run.key, episode=number).values(body=body)
-    while not connection.execute(new_body).rowcount and unpack_last(run):  # another host may be archiving the run
+    # Another host may be archiving the run, and may have moved the body into a chunk.
+    while not connection.execute(new_body).rowcount and unarchive_last_chunk(run):
         pass
     run.last_indexed = min(run.last_indexed, number - 1)
     connection.execute(score_rows.delete().filter_by(run=run.key, episode=number))

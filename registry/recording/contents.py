@@ -9,7 +9,7 @@ from ...layout.root import HIDDEN
 from ...layout.rundir import pretty
 from ..db import Snapshots, real_column
 from ..queries import episode_fields
-from ..records import Episode, Run
+from ..records import Run
 
 _NO_CONFIG = b"# This run was not started by `runs eval`, and was given no config.\n"
 
@@ -32,11 +32,7 @@ def _labels(run: Run, model: str | None) -> dict[str, Any]:
     return {"experiment": run.experiment, "model": model, "provider": run.provider, "environment": run.environment}
 
 
-def episode_files(run: Run, episode: Episode, line: bytes) -> dict[str, bytes]:
-    return files_of_episode(run, episode.to_dict(), line)
-
-
-def files_of_episode(run: Run, fields: dict[str, Any], line: bytes) -> dict[str, bytes]:
+def episode_files(run: Run, fields: dict[str, Any], line: bytes) -> dict[str, bytes]:
     """Return the files of an episode's directory, but for attachments, from `Episode.to_dict()`.
 
     `metadata.json` is last, and so marks a directory as whole.

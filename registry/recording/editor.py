@@ -68,7 +68,6 @@ class RunEditor:
 
 def change_run(store: Store, run_id: str, change: Callable[[Run], dict[str, Any]]) -> Run:
     """Set the fields that `change` returns for a run's record, in the database and in its files."""
-    store.upgrade()
     with store.read() as connection:
         run = load_run(connection, run_id)
     return RunEditor(store, run).change(change)

@@ -18,8 +18,8 @@ from ..db import Database, episode_rows, run_rows
 from ..errors import MirrorError, StorageError
 from ..queries import episode_fields, is_archived, load_run, log_frames, log_size
 from ..records import Episode, Run
-from .contents import config_bytes, experiment_link, files_of_episode, own_directory
-from .packing import unpack_run
+from .contents import config_bytes, experiment_link, episode_files, own_directory
+from .archiving import unarchive_run
 from .rows import PlainEpisode
 
 _episode = episode_rows.c
@@ -132,13 +132,13 @@ class Mirror:
     def _write_episode(self, fields: dict[str, Any], line: bytes) -> None:
         if self._tree and (directory := fields.get("dir")):
             artifacts = [(item["name"], item["sha256"]) for item in fields["artifacts"]]
-            self._tree.write_episode(directory, files_of_episode(self._run, fields, line), artifacts)
+            self._tree.write_episode(directory, episode_files(self._run, fields, line), artifacts)
 
     def unarchive(self) -> None:
         """Undo the archiving of a run that is about to be written to."""
         if is_archived(self._database, self._run.id):
-            log.info("The run %s was archived, and is unpacked to be written to.", self._run.id)
-            unpack_run(self._database, self._run.id)
+            log.info("The run %s was archived. The archive is undone, so that the run can be written to.", self._run.id)
+            unarchive_run(self._database, self._run.id)
             self.catch_up()
 
     def catch_up(self, *, thorough: bool = False) -> None:

@@ -14,17 +14,5 @@ class ReadWriter(Reader):
     def __init__(self, store: Store) -> None:
         self.store: Store = store  # pyright: ignore[reportIncompatibleVariableOverride]
 
-    def reachable_root(self, run: Run) -> Root | None:  # SHIM
-        return reachable_root(self.store, run)
-
     def require_unowned(self, run_id: str) -> None:  # SHIM
         require_unowned(self.store, run_id)
-
-
-def writer_of(store, run):  # SHIM
-    from functools import partial
-    from types import SimpleNamespace
-
-    from .restore import restore_run
-
-    return SimpleNamespace(restore=partial(restore_run, store, run))

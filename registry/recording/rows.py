@@ -9,10 +9,9 @@ from ...layout.values import MAX_BYTES, too_large
 from ..db import EPISODE_ITSELF, Row, count_column, real_column, row_of, slot_of, tables, text_column
 from ..db.derived import derived_rows
 from ..records import Episode, Fields, Run, Secrets, Trace, add_null_keys, counted, episode_reward, failure_text, in_stored_order, turns_of, weighted_sum
-from .totals import Figures
+from .totals import Figures, figures_of, usage_columns
 
 PART_TABLES = (tables.trace_rows, tables.call_rows, tables.score_rows, tables.artifact_rows, *tables.DERIVED_TABLES)
-_NO_USAGE = (None, None, None)
 
 
 class Placement(NamedTuple):
@@ -107,18 +106,6 @@ def slot_of_episode(run: Run, episode: Fields) -> int:
     return slot_of(run, episode["task"]["id"], episode.get("model"), episode.get("step"), episode["env"].get("id"))
 
 
-def figures_of(episode: Fields) -> Figures:
-    """Return what an episode, in its plain form, adds to its run's totals."""
-    usages: list[Row] = []
-    truncations: list[bool] = []
-    for trace in episode["traces"]:
-        if "usage" in trace or turns_of(trace):
-            usages.append(_usage_columns(trace))
-        if "is_truncated" in trace:
-            truncations.append(trace["is_truncated"])
-    return Figures(episode["status"] == "ok", real_column(episode["reward"]), tuple(usages), tuple(truncations))
-
-
 @dataclass(slots=True)
 class PlainEvent:
     """An event of an open episode that is ready to commit."""
@@ -180,7 +167,7 @@ def episode_row(item: PlainEpisode) -> Row:
 
 
 def _trace_row(number: int, trace: Fields) -> Row:
-    agent, (input_tokens, output_tokens, cost) = trace["agent"], _usage_columns(trace)
+    agent, (input_tokens, output_tokens, cost) = trace["agent"], usage_columns(trace)
     return (
         number,
         trace["id"],
@@ -207,7 +194,7 @@ def _call_rows(number: int, trace: Fields) -> list[Row]:
             position,
             text_column(call.get("model") or trace["agent"].get("model")),
             text_column(call.get("finish_reason") or None),
-            *_usage_columns(call),
+            *usage_columns(call),
             real_column(call.get("seconds")),
             text_column(failure_text(call["error"])) if "error" in call else None,
         )
@@ -230,12 +217,6 @@ def _artifact_rows(episode: Fields) -> list[Row]:
     unknown = {"media_type": None, "path": None}
     numbered = enumerate(episode["artifacts"])
     return [row_of(tables.artifact_rows, None, **unknown | artifact, position=at) for at, artifact in numbered]
-
-
-def _usage_columns(record: Fields) -> Row:
-    if (usage := record.get("usage")) is None:
-        return _NO_USAGE
-    return count_column(usage.get("input_tokens")), count_column(usage.get("output_tokens")), real_column(usage.get("cost"))
 
 
 def _seconds(record: Fields) -> float | None:

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from ...layout import codec
 from ..catalog import TOTALS
-from ..db import EPISODE_TABLES, SUMS, Database, model_rows, run_rows, setting_rows, tag_rows, text_column
+from ..db import EPISODE_TABLES, SUMS, Database, Statement, model_rows, run_rows, setting_rows, tag_rows, text_column
 from ..db.derived import value_rows
 from ..errors import NotFoundError
 from ..records import Run
@@ -15,44 +15,50 @@ from .totals import Totals
 _run = run_rows.c
 _PROGRESS = ("last_episode", "log_bytes", "log_stale", "derived", "last_indexed")
 _STATE = ("run", "status", "epoch", "owner", SUMS.name, *_PROGRESS)
-_LOCK = sa.select(*(_run[name] for name in _STATE)).filter_by(id=sa.bindparam("id")).with_for_update(key_share=True)
-_SAVE = run_rows.update().where(_run.run == sa.bindparam("key"))
+_LOCK = Statement(
+    lambda _: sa.select(*_run[_STATE]).filter_by(id=sa.bindparam("id")).with_for_update(key_share=True)
+)
+_UPDATE = run_rows.update().where(_run.run == sa.bindparam("key"))
+_SAVE = Statement(lambda _: _UPDATE.values({name: sa.bindparam(name) for name in (*_PROGRESS, *Totals().columns())}))
 _OF_RECORD = [name for name in _run.keys() if name not in (*_STATE, *TOTALS, "filled", "heartbeat_at", "body")]  # noqa: SIM118
 
 
 class LockedRun:
     """A run's row inside a transaction. Until that ends, no other transaction can write to the run."""
 
-    is_filled = True
-
     def __init__(self, database: Database, connection: sa.Connection, run_id: str) -> None:
-        if (row := connection.execute(_LOCK, {"id": run_id}).first()) is None:
+        if not (rows := _LOCK.rows(connection, {"id": run_id})):
             raise NotFoundError(f"The run {run_id} is not in the registry any more. Nothing was written.")
+        row = dict(zip(_STATE, rows[0], strict=True))
         self.database, self.connection = database, connection
-        self.key: int = row.run
-        self.status: str = row.status
-        self.epoch: int = row.epoch
-        self.owner: str | None = row.owner
-        self.last_episode: int = row.last_episode
-        self.log_bytes: int = row.log_bytes
-        self.log_stale: bool = row.log_stale
-        self.last_indexed: int = row.last_indexed
-        self.totals = Totals(getattr(row, SUMS.name))
+        self.key: int = row["run"]
+        self.status: str = row["status"]
+        self.epoch: int = row["epoch"]
+        self.owner: str | None = row["owner"]
+        self.last_episode: int = row["last_episode"]
+        self.log_bytes: int = row["log_bytes"]
+        self.log_stale: bool = row["log_stale"]
+        self.last_indexed: int = row["last_indexed"]
+        self.totals = Totals(row[SUMS.name])
         # If an earlier release has recorded into the run meanwhile, the upgrade has yet to reach those episodes.
-        self._is_derived: bool = row.derived >= row.last_episode
+        self._derived: int | None = row["derived"] if row["derived"] < self.last_episode else None
 
     def save(self) -> None:
         """Store the totals and the state of the log."""
-        log = {"last_episode": self.last_episode, "log_bytes": self.log_bytes, "log_stale": self.log_stale}
-        log["last_indexed"] = self.last_indexed
-        if self._is_derived:
-            log["derived"] = self.last_episode
+        values = self.totals.columns() | {
+            "key": self.key,
+            "last_episode": self.last_episode,
+            "log_bytes": self.log_bytes,
+            "log_stale": self.log_stale,
+            "last_indexed": self.last_indexed,
+            "derived": self.last_episode if self._derived is None else self._derived,
+        }
         with self.database.deferring(self.connection):
-            self.connection.execute(_SAVE, {"key": self.key, **self.totals.columns(), **log})
+            _SAVE.run(self.connection, values)
 
     def update(self, run: Run, **columns: Any) -> None:
         """Store a changed record, and set any further `columns`."""
-        self.connection.execute(_SAVE.values(columns) if columns else _SAVE, {"key": self.key, **run_columns(run)})
+        self.connection.execute(_UPDATE.values(columns) if columns else _UPDATE, {"key": self.key, **run_columns(run)})
         for table in (tag_rows, setting_rows):
             self.connection.execute(table.delete().filter_by(run=self.key))
         _insert_tags_and_settings(self.database, self.connection, self.key, run)

@@ -8,10 +8,9 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from ..db import SUMS, count_column, read_sums, real_column, sums_text
-from ..records import Episode, Usage
+from ..records import Episode, Fields, turns_of
 
 _SCALE = 1074  # every finite float is a whole multiple of 2 ** -1074
-_UNKNOWN = Usage()
 
 
 class Figures(NamedTuple):
@@ -25,14 +24,22 @@ class Figures(NamedTuple):
     """Whether each trace that says so was truncated."""
 
 
-def figures_of(episode: Episode, reward: float | None) -> Figures:
+def usage_columns(record: Fields) -> tuple[int | None, int | None, float | None]:
+    """Return the input tokens, the output tokens and the cost of a trace or a call, as columns hold them."""
+    if (usage := record.get("usage")) is None:
+        return None, None, None
+    return count_column(usage.get("input_tokens")), count_column(usage.get("output_tokens")), real_column(usage.get("cost"))
+
+
+def figures_of(episode: Fields) -> Figures:
     usages: list[tuple[int | None, int | None, float | None]] = []
-    for trace in episode.traces:
-        if trace.usage or trace.turns:
-            used = trace.usage or _UNKNOWN
-            usages.append((count_column(used.input_tokens), count_column(used.output_tokens), real_column(used.cost)))
-    truncations = tuple([trace.is_truncated for trace in episode.traces if trace.is_truncated is not None])
-    return Figures(episode.status == "ok", real_column(reward), tuple(usages), truncations)
+    truncations: list[bool] = []
+    for trace in episode["traces"]:
+        if "usage" in trace or turns_of(trace):
+            usages.append(usage_columns(trace))
+        if "is_truncated" in trace:
+            truncations.append(trace["is_truncated"])
+    return Figures(episode["status"] == "ok", real_column(episode["reward"]), tuple(usages), tuple(truncations))
 
 
 def _exact(value: float) -> int:
@@ -69,7 +76,7 @@ class Totals:
             sums["truncated"] += sign * is_truncated
 
     def remove(self, episode: Episode) -> None:
-        self.add(figures_of(episode, episode.reward), -1)
+        self.add(figures_of(episode.to_dict()), -1)
 
     def add_usage(self, prompt: int | None, output: int | None, cost: float | None, sign: int = 1) -> None:
         sums = self._sums

@@ -182,7 +182,6 @@ class HeldRuns:
 
     def _reopen(self, run_id: str) -> None:
         registry = self._registry()
-        registry.store.upgrade()
         writer = RunWriter.for_stored_run(registry.store, registry.get_run(run_id), self._secrets)
         self._hold(writer, lambda: writer.ownership.take_over(served=True))
 
