@@ -7,7 +7,7 @@ LOWEST_TESTS := tests/cli tests/formats tests/layout/test_locks.py tests/registr
 	tests/runner/test_providers.py tests/serving/test_recording.py tests/viewer/test_pages.py tests/otel/test_files.py \
 	tests/transfer/test_inspect.py::test_a_member_may_have_several_zstd_frames_and_any_name
 
-.PHONY: demo test test-slow test-lowest lint verifiers test-model soak bench bench-growth bench-serve
+.PHONY: demo test test-slow test-lowest lint verifiers test-model soak bench bench-earlier bench-growth bench-serve
 
 demo: $(VENV)/.core
 	$(BIN)/runs demo
@@ -42,9 +42,12 @@ test-model: $(VENV)/.dev $(if $(RUNS_TEST_MODEL_URL),,.venv-model/.ready)
 soak: $(VENV)/.dev
 	$(BIN)/pytest -m soak -n auto --maxprocesses 8 -rP
 
-# All three take options as ARGS, such as ARGS=--help.
+# All four take options as ARGS, such as ARGS=--help.
 bench: $(VENV)/.dev
 	@$(BIN)/python -m benchmarks.versus $(ARGS)
+
+bench-earlier: $(VENV)/.dev
+	@$(BIN)/python -m benchmarks.earlier $(ARGS)
 
 bench-growth: $(VENV)/.dev
 	@$(BIN)/python -m benchmarks.growth $(ARGS)

@@ -1,4 +1,4 @@
-"""Measure runreg: `versus` beside other tools, `growth` against itself in a larger store, and `serve` over HTTP.
+"""Measure runreg: `versus` other tools and an `earlier` commit, its `growth`, and `serve` over HTTP.
 
 Some of these modules are imported by the other tools' Pythons, so this one imports only the standard library.
 """

@@ -1,4 +1,4 @@
-"""What the two commands share: their common options, their servers, and how they report."""
+"""What the commands share: their common options, their servers, and how they report."""
 
 import argparse
 import json

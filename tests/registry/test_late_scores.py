@@ -2,7 +2,7 @@
 
 import pytest
 
-from runreg.registry import ConflictError, NotFoundError, delete_runs, doctor
+from runreg.registry import ConflictError, NotFoundError, Trace, delete_runs, doctor
 from runreg.registry.recording import Mirror
 from runreg.registry.store import rewrites
 
@@ -67,3 +67,36 @@ def test_score_many_scores_several_runs_and_can_be_repeated(registry, catch_ups,
         with pytest.raises(error):
             registry.score_many({episodes[0].id: {"more": 1}} | bad)
     assert registry.get_episode(episodes[0].id) == stored[0]
+
+
+def test_a_late_score_never_adds_to_a_traces_reward_of_its_name(registry):
+    with registry.start_run("e") as run:
+        saved = run.record(Trace(rewards={"correct": 1.0}), task="t")
+        assert registry.score(saved.id, {"correct": 1}) == saved
+        for other in ({"correct": 0.0}, {"correct": {"score": 1.0, "weight": 2}}):
+            with pytest.raises(ConflictError, match=r"already has the reward 'correct' \(1.0\)"):
+                registry.score(saved.id, other)
+        assert registry.score(saved.id, {"correct": 1, "style": 0.5}).rewards == {"style": 0.5}
+    assert [episode.reward for episode in assert_one_identity(registry, run.id)] == [1.5]
+
+
+@pytest.mark.parametrize("trace_first", [True, False])
+def test_the_same_holds_for_an_open_episode_in_either_order(sqlite_place, trace_first):
+    with sqlite_place.open() as registry, registry.start_run("e") as run, run.episode("t") as episode:
+        first, second = (episode.trace(), episode)[:: 1 if trace_first else -1]
+        first.score({"correct": 1.0})
+        with pytest.raises(ConflictError, match="already has the reward 'correct'"):
+            second.score({"correct": 0.0})
+        second.score({"correct": 1.0})
+        assert episode.finish().reward == 1.0
+
+
+def test_an_episode_that_was_stored_with_both_scores_is_rebuilt_as_it_was(sqlite_place):
+    with sqlite_place.open() as registry, registry.start_run("e") as run:
+        saved = run.record({"task": "t", "rewards": {"a": 1.0}, "traces": [{"rewards": {"a": 1.0}}]})
+        saved = registry.score(saved.id, {"a": 1.0, "b": 1.0})
+    assert saved.reward == 3
+    (sqlite_place.root / ".runreg/registry.db").unlink()
+    doctor(sqlite_place.root, rebuild=True)
+    with sqlite_place.open() as registry:
+        assert registry.episodes(run.id) == [saved]
