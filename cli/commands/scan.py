@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...layout.numbers import dollars, percent
 from .. import filters
 from ..options import DbOption, JsonOption, RootOption, RunArgument, store_flags
 from ..render import output
@@ -74,7 +75,7 @@ def _counts(report: "ScanReport") -> str:
     others = {"had it already": report.kept, "failed": report.failed, "with no messages": report.empty}
     parts = [f"{report.labelled:,} labelled", *(f"{amount:,} {what}" for what, amount in others.items() if amount)]
     parts += [count(report.tokens, "token")] if report.tokens else []
-    return ", ".join([*parts, f"${output.number(report.cost, 4)}"] if report.cost else parts)
+    return ", ".join([*parts, dollars(report.cost)] if report.cost else parts)
 
 
 def _print(report: "ScanReport", flags: list[str]) -> None:
@@ -82,7 +83,7 @@ def _print(report: "ScanReport", flags: list[str]) -> None:
 
     output.heading(f"{report.name}, model-labelled by {report.model}: {_counts(report)}")
     total = report.answers.total()
-    print_fields({answer: f"{amount:,} ({amount / total:.1%})" for answer, amount in report.answers.most_common()})
+    print_fields({answer: f"{amount:,} ({percent(amount / total)})" for answer, amount in report.answers.most_common()})
     if total:
         command = ["runs", "show", report.run_id, "--by", f"label.{report.name}", *flags]
         output.note(f"To set the answers beside the reward: {shlex.join(command)}")

@@ -65,11 +65,13 @@ def _finite(cell: Any) -> Any:
 
 
 def _print_table(columns: list[str], rows: list[Sequence[Any]]) -> None:
+    from ...layout.numbers import significant
     from ...registry.catalog import cell_text
 
     def text(cell: Any) -> str:
         if isinstance(cell, float) and abs(cell) < 1e6:
-            return str(float(f"{cell:.6g}"))
+            shown = significant(cell)
+            return f"{shown}.0" if shown.lstrip("-").isdigit() else shown
         return "NULL" if cell is None else cell_text(cell)
 
     cells = {name: [row[index] for row in rows] for index, name in enumerate(columns)}

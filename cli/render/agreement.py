@@ -1,5 +1,6 @@
 """Print how far two scores or labels agree."""
 
+from ...layout.numbers import percent
 from ...registry.analysis import Agreement, level_order
 from . import output
 from .output import count, number
@@ -12,7 +13,7 @@ def print_agreement(result: Agreement, limit: int) -> None:
     output.heading(f"{result.a} beside {result.b}, in the run {result.run_id}")
     interval = f" (95% interval {number(result.ci_low)} to {number(result.ci_high)})" * (result.ci_low is not None)
     agreed = result.episodes - len(result.disagreements)
-    share = f"{result.agreement:.1%} ({agreed:,} of {count(result.episodes, 'episode')})"
+    share = f"{percent(result.agreement)} ({agreed:,} of {count(result.episodes, 'episode')})"
     print_fields(
         {"agreement": share, "kappa": "undefined" if result.kappa is None else number(result.kappa) + interval}
     )

@@ -4,34 +4,31 @@ import shlex
 import textwrap
 from collections.abc import Sequence
 
+from ...layout.numbers import dollars, number
+from ...layout.numbers import percent as percent
 from . import output
 
 _WIDEST_PROSE = 120
 
 
 def signed(value: float | None) -> str:
-    return ("+" if value and value > 0 else "") + output.number(value)
+    return ("+" if value and value > 0 else "") + number(value)
 
 
 def span(low: float, high: float) -> str:
-    return f"{output.number(low)} to {output.number(high)}"
+    return f"{number(low)} to {number(high)}"
 
 
 def mean_of(mean: float | None, amount: int) -> str:
-    return f"{output.number(mean)} ({amount})"
-
-
-def percent(share: float | None) -> str:
-    if share is None:
-        return output.UNKNOWN
-    # A rare event must not read as none, nor a rare exception as all.
-    return "<0.1%" if 0 < share < 0.001 else ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
+    return f"{number(mean)} ({amount})"
 
 
 def probability(name: str, value: float | None) -> str:
     """Format a p or q value with its name, as in `p = 0.03` or `q < 0.0001`."""
     if value is None:
         return f"{name} = {output.UNKNOWN}"
+    if 0.99 < value < 1:
+        return f"{name} > 0.99"
     return f"{name} < 0.0001" if value < 0.0001 else f"{name} = {value:#.2g}"
 
 
@@ -39,8 +36,8 @@ def partial(missing: int) -> str:
     return f" (partial: unknown for {output.count(missing, 'trace')})" if missing else ""
 
 
-def cost(dollars: float | None, missing: int = 0) -> str | None:
-    return None if dollars is None else f"${output.number(dollars, 4)}{partial(missing)}"
+def cost(amount: float | None, missing: int = 0) -> str | None:
+    return None if amount is None else dollars(amount) + partial(missing)
 
 
 def failed_replies(filtered: int, refused: int, empty: int) -> str:

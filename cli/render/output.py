@@ -9,12 +9,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...layout import codec
+from ...layout.numbers import UNKNOWN as UNKNOWN
+from ...layout.numbers import number as number
 from ...layout.values import plain
 
 # Control characters but for tab and line feed, the overrides of text direction, and lone surrogates.
 _ACTIVE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _ACTIVE_IN_JSON = re.compile("[\x7f-\x9f]")
-UNKNOWN = "-"
 
 
 def prepare_streams() -> None:
@@ -63,12 +64,6 @@ def json_rows(rows: Iterable[Any]) -> None:
         sys.stdout.write(f"{opening}\n  {json_text(row)}")
         opening = ","
     print("[]" if opening == "[" else "\n]")
-
-
-def number(value: float | None, places: int = 3) -> str:
-    if value is None:
-        return UNKNOWN
-    return f"{value:.{places}f}" if value == 0 or 10**-places <= abs(value) < 1e9 else f"{value:.{places}g}"
 
 
 def count(amount: int, noun: str) -> str:

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
 
+from ...layout.numbers import dollars
 from ...registry import Run
 from ...runner.scheduling.progress import Progress
 from . import output
@@ -21,7 +22,7 @@ def _figures(progress: Progress) -> str:
         f"mean {output.number(progress.mean_reward)} (n={progress.scored:,})",
         output.count(progress.errors, "error"),
         None if progress.tokens is None else output.count(progress.tokens, "token"),
-        f"${output.number(progress.cost, 4)}" if progress.cost else None,
+        dollars(progress.cost) if progress.cost else None,
     ]
     if progress.pause_left and progress.run.status == "running":
         parts.append(f"waiting {math.ceil(progress.pause_left)} s for a rate limit")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ...layout.numbers import significant
 from ...registry.analysis import Appearance, Entry, Leaderboard, Rollout, TaskReport
 from . import figures, output
 from .output import count, number
@@ -92,7 +93,7 @@ def _print_benchmarks(board: Leaderboard) -> None:
 def _reward(rollout: Rollout) -> str:
     if rollout.status != "ok":
         return "err"
-    return output.UNKNOWN if rollout.reward is None else f"{rollout.reward:.3g}"
+    return significant(rollout.reward, 3)
 
 
 def _rewards(rollouts: Sequence[Rollout]) -> str:
@@ -132,7 +133,7 @@ def _print_appearances(task: str, history: Sequence[Appearance]) -> None:
 
 def print_tasks(report: TaskReport, limit: int) -> None:
     extent = f"{count(len(report.tasks), 'task')} in {count(len(report.run_ids), 'run')}"
-    output.heading(f"{report.experiment}: {extent}. A reward of {report.pass_threshold:g} or more passes.")
+    output.heading(f"{report.experiment}: {extent}. A reward of {significant(report.pass_threshold)} or more passes.")
     has_envs = len({task.env_id for task in report.tasks}) > 1
     for group, total in report.counts.items():
         if not total and group in ("model-dependent", "unscored"):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from ...layout.numbers import significant
 from ...registry import Run
 from ...registry.analysis import Interval, Latency, Summary
 from ...registry.queries import Artifacts, Reader, RunSnapshot, narrowed
@@ -212,7 +213,9 @@ def _print_pass_rates(summary: Summary) -> None:
     }
     print_table(columns, right=columns)
     tasks = count(rates[0].tasks, "task")
-    output.line(figures.wrapped(f"Any (@) or all (^) of k rollouts reach {summary.pass_threshold:g}, over {tasks}."))
+    output.line(
+        figures.wrapped(f"Any (@) or all (^) of k rollouts reach {significant(summary.pass_threshold)}, over {tasks}.")
+    )
 
 
 def _print_histogram(summary: Summary) -> None:

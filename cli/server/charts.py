@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Self
 
+from ...layout.numbers import significant
 from ...registry.analysis import Bin, Interval, Slice
 from .formatting import brief
 
@@ -29,7 +30,9 @@ class Axis:
         factors = (1, 2, 5, 10) if whole else (1, 2, 2.5, 5, 10)
         step = max(next(power * factor for factor in factors if power * factor * 4.001 >= high - low), whole)
         ticks = [step * number for number in range(math.floor(low / step), math.ceil(high / step) + 1)]
-        return cls(ticks[0], ticks[-1], [(tick, f"{tick:,.6g}") for tick in ticks])
+        return cls(
+            ticks[0], ticks[-1], [(tick, significant(tick) if abs(tick) < 1000 else f"{tick:,.6g}") for tick in ticks]
+        )
 
     @classmethod
     def of_means(cls, means: Iterable[float | None], spreads: Iterable[Interval | None]) -> Self:
@@ -76,7 +79,9 @@ def histogram(bins: Sequence[Bin]) -> tuple[list[Bar], Axis]:
         Bar(
             item.low,
             item.high if item.low == item.high or item is bins[-1] else math.nextafter(item.high, -math.inf),
-            brief(item.low, zero=True) if item.low == item.high else f"{item.low:.6g} to {item.high:.6g}",
+            brief(item.low, zero=True)
+            if item.low == item.high
+            else f"{significant(item.low)} to {significant(item.high)}",
             item.episodes,
             room * number + (room - width) / 2,
             width,

@@ -8,6 +8,7 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
+from ...layout.numbers import number
 from ...layout.values import as_dict, as_list
 from ..render import output
 
@@ -106,17 +107,6 @@ def whole(value: int | None) -> str:
     return output.UNKNOWN if value is None else f"{value:,}" if abs(value) < 2**63 else "too many"
 
 
-def dollars(cost: float | None) -> str:
-    return output.UNKNOWN if cost is None else f"${output.number(cost, 2 if cost >= 1 else 4)}"
-
-
-def number(value: float | None, places: int = 3) -> str:
-    """Format a number, with up to three more places where it would else pass for a whole one."""
-    if value is not None and math.isfinite(value) and round(value, places) == round(value):
-        places = next((more for more in range(places + 1, places + 4) if round(value, more) != round(value)), places)
-    return output.number(value, places)
-
-
 def brief(reward: float | None, *, zero: bool = False) -> str:
     """Format a reward short enough for a cell of the grid. `zero` keeps the one before the point."""
     if reward is None:
@@ -125,7 +115,3 @@ def brief(reward: float | None, *, zero: bool = False) -> str:
         return f"{reward + 0.0:.{4 if abs(reward) > 1 else 1}g}"
     text = number(reward, 2 if abs(reward) < 10 else 1).rstrip("0").removesuffix(".")
     return text if zero else re.sub(r"^(-?)0\.", r"\1.", text)
-
-
-def short(value: float | None) -> str:
-    return output.UNKNOWN if value is None else f"{value:.6g}"

@@ -8,7 +8,8 @@ from fastapi import Response
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from ..render.figures import failed_replies, percent, signed
+from ...layout.numbers import dollars, number, percent, significant
+from ..render.figures import failed_replies, signed
 from ..render.output import count, json_text, printable
 from . import formatting
 from .request import PageRequest, address
@@ -35,6 +36,7 @@ _environment = Environment(
 _functions = {name: function for name, function in getmembers(formatting, isfunction) if not name.startswith("_")}
 _functions |= {"address": address, "amount": count, "json_text": json_text, "signed": signed}
 _functions |= {"failed_replies": failed_replies, "percent": percent, "text_diff": text_diff}
+_functions |= {"dollars": dollars, "number": number, "significant": significant}
 _environment.globals.update(_functions)  # pyright: ignore[reportUnknownMemberType]
 
 

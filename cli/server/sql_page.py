@@ -12,6 +12,7 @@ from typing import IO, Any
 from fastapi import Response
 from fastapi.responses import StreamingResponse
 
+from ...layout.numbers import significant
 from ...registry import InputError
 from ...registry.catalog import Rows, cell_text, describe, user_query, write_csv
 from ...registry.queries import kinds_of_ids
@@ -53,7 +54,7 @@ def _timed_query(request: PageRequest) -> Generator[Rows]:
 
 
 def _cell(value: Any) -> dict[str, Any]:
-    text = f"{value:.10g}" if isinstance(value, float) else cell_text(value)
+    text = significant(value, 10) if isinstance(value, float) else cell_text(value)
     return {
         "text": text[:_LONGEST_CELL],
         "left_out": max(0, len(text) - _LONGEST_CELL),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from ...layout.atomic import StrPath
+from ...layout.numbers import significant
 from ..catalog import resolve_run, text_column
 from ..errors import InputError
 from ..queries import FieldValue, Reader, RunSnapshot, Where, field_value, narrowed
@@ -171,4 +172,5 @@ def _to_one_scale(first: _Rater, second: _Rater, threshold: float) -> Iterator[s
         for rater in (first, second):
             if is_needed and not rater.levels <= {0, 1}:
                 rater.values = {number: int(float(value or 0) >= threshold) for number, value in rater.values.items()}
-                yield f"{rater.name} counts as 1 from {threshold:g} up, and as 0 below. --pass-threshold moves that."
+                bar = significant(threshold)
+                yield f"{rater.name} counts as 1 from {bar} up, and as 0 below. --pass-threshold moves that."

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ...layout.atomic import StrPath
+from ...layout.numbers import number, significant
 from ..catalog import resolve_run
 from ..errors import InputError
 from ..queries import Reader, RunSnapshot, Where, narrowed
@@ -109,20 +110,22 @@ def check_fall(gate: Gate, difference: Difference, span: float, margin: float, w
     if not difference.tasks:
         return gate.adding("no task is scored in both runs")
     if difference.ci_high is not None and difference.ci_high < -margin:
-        return gate.adding(f"{what} fell" + (f" by more than {margin:g}" if margin else ""))
-    fell, paired = f"{what} fell by {-delta:.3g}", counted(difference.tasks, "paired task")
-    at_margin = f" at a margin of {margin:g}" if margin else ""
+        return gate.adding(f"{what} fell" + (f" by more than {significant(margin)}" if margin else ""))
+    fell, paired = f"{what} fell by {significant(-delta, 3)}", counted(difference.tasks, "paired task")
+    at_margin = f" at a margin of {significant(margin)}" if margin else ""
     if too_few:
         shortfall = f"too few tasks to tell ({difference.tasks:,} paired, at least {needed:,} needed{at_margin})"
         if has_fallen and fallen == difference.tasks >= FEWEST_UNANIMOUS:
             return gate.adding(f"{fell} and on every task, with {shortfall}")
-        opening = f"The mean fell by {-delta:.3g}, but there" if has_fallen else "There"
+        opening = f"The mean fell by {significant(-delta, 3)}, but there" if has_fallen else "There"
         return gate.adding(notes=(f"{opening} are {shortfall}.",))
     if difference.ci_high is None:
         return gate.adding(f"the change in {what} is too large to test")
     if has_fallen:
         wanted = tasks_to_confirm(difference, margin)
-        note = f"The mean fell by {-delta:.3g}, but {paired} are too few to tell that from noise{at_margin}."
+        note = (
+            f"The mean fell by {significant(-delta, 3)}, but {paired} are too few to tell that from noise{at_margin}."
+        )
         note += f" It takes about {wanted:,}, at {POWER:.0%} power." if wanted else ""
         return replace(gate, tasks_to_confirm=wanted).adding(notes=(note,))
     return gate
@@ -137,13 +140,15 @@ def check_mean(gate: Gate, run: Side, fail_under: float, what: str) -> Gate:
         return gate.adding(f"no episode is scored, so {what} has no mean")
     stated = f"the mean of {what} is {_apart(mean, fail_under)} over {counted(run.scored, 'scored episode')}"
     if change(fail_under, mean) < 0:
-        return gate.adding(f"{stated}, which is under {fail_under:g}")
+        return gate.adding(f"{stated}, which is under {significant(fail_under)}")
     unscored = run.tasks - run.scored_tasks
     # Counting them as 0 is a worst case only where scores are positive.
     clears_anyway = mean > 0 and change(fail_under, mean * run.scored_tasks / run.tasks) >= 0
     if _is_real_share(unscored, run.tasks) and not clears_anyway:
         return gate.adding(f"{stated}, but {unscored:,} of {counted(run.tasks, 'task')} got no score")
-    return gate.adding(notes=tuple(_notes_on_mean(run, f"T{stated[1:]}, which is not under {fail_under:g}.")))
+    return gate.adding(
+        notes=tuple(_notes_on_mean(run, f"T{stated[1:]}, which is not under {significant(fail_under)}."))
+    )
 
 
 def _notes_on_mean(run: Side, first: str) -> Iterator[str]:
@@ -156,7 +161,8 @@ def _notes_on_mean(run: Side, first: str) -> Iterator[str]:
 
 def _apart(mean: float, bar: float) -> str:
     """Format a mean with enough digits to show which side of the bar it is on."""
-    return f"{mean:.12g}" if change(bar, mean) and change(bar, round(mean, 3)) * (mean - bar) <= 0 else f"{mean:.3f}"
+    is_misleading = change(bar, mean) and change(bar, float(number(mean))) * (mean - bar) <= 0
+    return significant(mean, 12) if is_misleading else number(mean)
 
 
 def gate_mean(

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from runreg.cli.server import compare_page, run_page, runs_page, search_page, sql_page
 from runreg.cli.server.charts import Axis
-from runreg.cli.server.formatting import brief, fold, number
+from runreg.cli.server.formatting import brief, fold
+from runreg.layout.numbers import number
 from runreg.registry import Episode, Trace
 from runreg.registry.analysis.comparison import compare
 from runreg.registry.analysis.summary import summarize
