@@ -18,12 +18,12 @@ def _beta_fraction(a: float, b: float, x: float) -> float:
     return 1 / value
 
 
-def t_tails(t: float, freedom: int) -> float:
+def t_tails(t: float, degrees_of_freedom: int) -> float:
     """Return the chance of a value at least as far from zero as `t`, on either side."""
-    ratio = t * t / freedom
+    ratio = t * t / degrees_of_freedom
     if ratio == 0 or math.isinf(ratio):
         return float(ratio == 0)
-    a, b, x, rest = freedom / 2, 0.5, 1 / (1 + ratio), ratio / (1 + ratio)
+    a, b, x, rest = degrees_of_freedom / 2, 0.5, 1 / (1 + ratio), ratio / (1 + ratio)
     front = math.exp(math.lgamma(a + b) - math.lgamma(a) - math.lgamma(b) - a * math.log1p(ratio) + b * math.log(rest))
     # The fraction converges quickly only below the distribution's bulk, so the other side is taken by symmetry.
     if x < (a + 1) / (a + b + 2):
@@ -32,12 +32,12 @@ def t_tails(t: float, freedom: int) -> float:
 
 
 @lru_cache(maxsize=1024)
-def t_critical(tails: float, freedom: int) -> float:
+def t_critical(tails: float, degrees_of_freedom: int) -> float:
     """Invert `t_tails`, by bisection."""
     low, high = 0.0, 1.0
-    while t_tails(high, freedom) > tails:
+    while t_tails(high, degrees_of_freedom) > tails:
         low, high = high, high * 2
     while high - low > 1e-14 * high:
         middle = (low + high) / 2
-        low, high = (middle, high) if t_tails(middle, freedom) > tails else (low, middle)
+        low, high = (middle, high) if t_tails(middle, degrees_of_freedom) > tails else (low, middle)
     return high

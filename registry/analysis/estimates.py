@@ -44,8 +44,8 @@ def is_binary(values: Iterable[float]) -> bool:
 def wilson(share: float, size: float) -> tuple[float, float]:
     pull = _Z * _Z / size
     centre = (share + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * (share * (1 - share) + pull / 4)) / (1 + pull)
-    return 0.0 if share == 0 else centre - reach, 1.0 if share == 1 else centre + reach
+    half_width = math.sqrt(pull * (share * (1 - share) + pull / 4)) / (1 + pull)
+    return 0.0 if share == 0 else centre - half_width, 1.0 if share == 1 else centre + half_width
 
 
 def clustered_interval(tasks: Iterable[Values], *, equal_weights: bool = False) -> Interval | None:
@@ -73,10 +73,10 @@ def clustered_interval(tasks: Iterable[Values], *, equal_weights: bool = False) 
         design_effect = ((if_independent * error) ** 2 + worst / 2) / (rare + 1 / 2)
         return Interval(centre, *wilson(centre, if_independent / min(max(design_effect, 1), worst)), *counts, "wilson")
 
-    reach = t_critical(ALPHA, max(round(effective_tasks) - 1, 1)) * error
-    if max(means) - min(means) <= ROUNDING * max(map(abs, means)) or not math.isfinite(abs(centre) + reach):
+    half_width = t_critical(ALPHA, max(round(effective_tasks) - 1, 1)) * error
+    if max(means) - min(means) <= ROUNDING * max(map(abs, means)) or not math.isfinite(abs(centre) + half_width):
         return None
-    return Interval(centre, centre - reach, centre + reach, *counts, "t")
+    return Interval(centre, centre - half_width, centre + half_width, *counts, "t")
 
 
 def pass_at_k(rollouts: int, passes: int, k: int) -> float:

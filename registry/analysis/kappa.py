@@ -43,6 +43,6 @@ def cohens_kappa(ratings: Sequence[Rating]) -> Kappa:
         return Kappa(kappa)
     tasks = len(influence)
     error = math.hypot(*influence.values()) * math.sqrt(tasks / (tasks - 1)) / size / (1 - chance)
-    reach = t_critical(ALPHA, tasks - 1) * error
+    half_width = t_critical(ALPHA, tasks - 1) * error
     low, high = ((share - chance) / (1 - chance) for share in (agreement.low, agreement.high))
-    return Kappa(kappa, max(min(kappa - reach, low), -1.0), min(max(kappa + reach, high), 1.0))
+    return Kappa(kappa, max(min(kappa - half_width, low), -1.0), min(max(kappa + half_width, high), 1.0))

@@ -50,11 +50,13 @@ def paired_difference(pairs: Sequence[tuple[float, float]], alpha: float = ALPHA
     if changes[-1] - changes[0] <= ROUNDING * size:
         return _without_variance(delta, [value for pair in pairs for value in pair], alpha)
     error = math.hypot(*(value - delta for value in changes)) / math.sqrt(count * (count - 1))
-    reach = t_critical(alpha, count - 1) * error
-    if not error or not math.isfinite(abs(delta) + reach):
+    half_width = t_critical(alpha, count - 1) * error
+    if not error or not math.isfinite(abs(delta) + half_width):
         return Difference(count, delta)
     detectable = _errors_to_detect(count) * error
-    return Difference(count, delta, delta - reach, delta + reach, t_tails(delta / error, count - 1), detectable, "t")
+    return Difference(
+        count, delta, delta - half_width, delta + half_width, t_tails(delta / error, count - 1), detectable, "t"
+    )
 
 
 def _errors_to_detect(tasks: int) -> float:
@@ -78,11 +80,15 @@ def _without_variance(delta: float, values: Values, alpha: float) -> Difference:
     count = len(values) // 2
     missed, in_unit_range = _missed(count, alpha), min(values) >= 0 and max(values) <= 1
     if delta == 0:
-        reach = missed * span_of(values)
-        return Difference(count, 0.0, -reach, reach, 1.0, None, "sign") if reach < math.inf else Difference(count, 0.0)
+        half_width = missed * span_of(values)
+        return (
+            Difference(count, 0.0, -half_width, half_width, 1.0, None, "sign")
+            if half_width < math.inf
+            else Difference(count, 0.0)
+        )
     # Those tasks may move as far the other way. The interval then leaves out 0 just when the sign test does.
-    reach, bound = 2 * missed * abs(delta), 1.0 if in_unit_range else math.inf
-    low, high = max(delta - reach, -bound), min(delta + reach, bound)
+    half_width, bound = 2 * missed * abs(delta), 1.0 if in_unit_range else math.inf
+    low, high = max(delta - half_width, -bound), min(delta + half_width, bound)
     return Difference(count, delta, low, high, 0.5 ** (count - 1), None, "sign")
 
 

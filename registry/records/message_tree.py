@@ -10,17 +10,17 @@ def link(message: Message, position: int, parent: int) -> None:
 
 
 class MessageTree:
-    """It branches where a history was rewritten. `likeness` gives what stays the same when a message is sent again."""
+    """The tree branches where a history was rewritten. A message that is sent again has the same `fingerprint`."""
 
-    def __init__(self, likeness: Callable[[Message], object]) -> None:
+    def __init__(self, fingerprint: Callable[[Message], object]) -> None:
         self.messages: list[Message] = []
-        self._likeness = likeness
+        self._fingerprint = fingerprint
         self._children: dict[tuple[int, object], int] = {}
 
     def extend(self, messages: Iterable[Message], parent: int = NO_PARENT, *, reuse: bool = True) -> int:
         """Follow or add `messages` below `parent`, and return the position of the last."""
         for message in messages:
-            key = (parent, self._likeness(message))
+            key = (parent, self._fingerprint(message))
             if not reuse or key not in self._children:
                 link(message, len(self.messages), parent)
                 self._children[key] = len(self.messages)
@@ -31,7 +31,7 @@ class MessageTree:
     def holds(self, messages: Iterable[Message]) -> bool:
         position = NO_PARENT
         for message in messages:
-            if (key := (position, self._likeness(message))) not in self._children:
+            if (key := (position, self._fingerprint(message))) not in self._children:
                 return False
             position = self._children[key]
         return True

@@ -14,12 +14,12 @@ def near(expected, rel=1e-8):
     return pytest.approx(expected, rel=rel, abs=1e-300)
 
 
-@pytest.mark.parametrize("freedom", [1, 2, 3, 7, 19, 200, 10_000, 1_000_000])
-def test_the_t_distribution_holds_far_into_its_tails(freedom):
+@pytest.mark.parametrize("degrees_of_freedom", [1, 2, 3, 7, 19, 200, 10_000, 1_000_000])
+def test_the_t_distribution_holds_far_into_its_tails(degrees_of_freedom):
     for t in (0, 1e-5, 0.3, 1, -1.7, 1.96, 4, 12, 35, 1e4):
-        assert t_tails(t, freedom) == near(2 * stats.t.sf(abs(t), freedom), rel=1e-7)
+        assert t_tails(t, degrees_of_freedom) == near(2 * stats.t.sf(abs(t), degrees_of_freedom), rel=1e-7)
     for tails in (0.4, 0.05, 0.001):
-        assert t_critical(tails, freedom) == near(stats.t.isf(tails / 2, freedom), rel=1e-7)
+        assert t_critical(tails, degrees_of_freedom) == near(stats.t.isf(tails / 2, degrees_of_freedom), rel=1e-7)
 
 
 @pytest.mark.parametrize(("passes", "tasks"), [(0, 5), (1, 2), (19, 20), (20, 20), (333, 1000)])

@@ -16,7 +16,7 @@ GIVEN_ID = "given_id"
 # `name` is a task's own id, else its hash, as JSON. `place` tells apart the tasks with one name.
 # A row of `tasks` has the `line` of the file, or the `id` of a stored task.
 _TABLES = """
-    create table tasks (line, id, name, is_own, place, position, likeness, has_old_id);
+    create table tasks (line, id, name, is_own, place, position, fingerprint, has_old_id);
     create index tasks_by_line on tasks (line);
     create index tasks_by_name on tasks (name, is_own, line);
     create table ids (name, is_own, place, id, primary key (name, is_own, place)) without rowid;
@@ -46,11 +46,13 @@ class TaskIds:
             self._add(line, task, task.id)
 
     def _add(self, line: int | None, task: Task, own_id: str) -> None:
-        position, likeness = position_of(task), digest(task.hash, task.system_prompt, task.data)
-        place = likeness if position is None else digest(task.hash, position) if own_id else position
+        position, fingerprint = position_of(task), digest(task.hash, task.system_prompt, task.data)
+        place = fingerprint if position is None else digest(task.hash, position) if own_id else position
         named = (line, json.dumps(task.id), json.dumps(own_id or task.hash), bool(own_id))
         has_old_id = not own_id and "id" in (task.source or {})
-        self._db.run("insert into tasks values (?, ?, ?, ?, ?, ?, ?, ?)", *named, place, position, likeness, has_old_id)
+        self._db.run(
+            "insert into tasks values (?, ?, ?, ?, ?, ?, ?, ?)", *named, place, position, fingerprint, has_old_id
+        )
 
     def add_stored(self, task: Task) -> None:
         """Note a task of the run that the file joins, which keeps its id."""
@@ -61,8 +63,10 @@ class TaskIds:
     def settle(self) -> int:
         """Give each task its id: its name, with -2, -3 and so on for later ones. Count the own ids that got one."""
         # Until October 2025, `id` could be that of another example, and then only the content tells tasks apart.
-        if self._db.run("select 1 from tasks where has_old_id group by position having count(distinct likeness) > 1"):
-            self._db.run("update tasks set place = likeness where not is_own")
+        if self._db.run(
+            "select 1 from tasks where has_old_id group by position having count(distinct fingerprint) > 1"
+        ):
+            self._db.run("update tasks set place = fingerprint where not is_own")
         self._db.run("insert or ignore into ids select name, is_own, place, id from tasks where line is null")
         suffixed = 0
         for (name, is_own), alike in groupby(self._db.rows(_UNNAMED), key=lambda row: row[:2]):

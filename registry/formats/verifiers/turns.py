@@ -10,7 +10,7 @@ _SAID_ELSEWHERE = ("role", "content", "reasoning_content", "tool_calls", "thinki
 _OFTEN_EMPTY = ("tokens", "extras", "reward", "advantage", "response", "message", "usage")
 
 
-def _likeness(message: Message) -> object:
+def _fingerprint(message: Message) -> object:
     """What stays the same when a message is sent again. Its reasoning may not be."""
     content = message.content or ""
     calls = tuple((call.id, call.name, call.arguments) for call in message.tool_calls or ())
@@ -21,7 +21,7 @@ class Conversation(MessageTree):
     """A tree of messages. It branches where an environment rewrote the history between two calls."""
 
     def __init__(self) -> None:
-        super().__init__(_likeness)
+        super().__init__(_fingerprint)
         self.calls: list[Call] = []
         self._context = TokenContext()
 
@@ -30,9 +30,9 @@ class Conversation(MessageTree):
         last = next((call.message for call in reversed(self.calls) if call.message is not None), None)
         if last is None:
             return
-        likenesses = [_likeness(message) for message in reversed(completion)]
-        if (reply := _likeness(self.messages[last])) in likenesses:
-            self.extend(completion[len(completion) - likenesses.index(reply) :], last)
+        fingerprints = [_fingerprint(message) for message in reversed(completion)]
+        if (reply := _fingerprint(self.messages[last])) in fingerprints:
+            self.extend(completion[len(completion) - fingerprints.index(reply) :], last)
 
     def add_step(self, step: dict[str, Any], model: str | None) -> None:
         """Add one `{prompt, completion, response, tokens}` of a trajectory."""
