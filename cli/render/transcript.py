@@ -3,9 +3,9 @@
 import textwrap
 from collections.abc import Sequence
 
-from ...layout.values import as_dict
-from ...registry import Episode, Failure, Label, Message, Trace
-from ...registry.records import NO_PARENT, part_text
+from ...layout.numbers import significant
+from ...registry import Episode, Failure, Label, Trace
+from ...registry.records import NO_PARENT, REFERENCE, MessagePart
 from . import output
 from .labels import print_labels
 from .tables import print_fields
@@ -13,10 +13,10 @@ from .tables import print_fields
 
 def _scores(record: Episode | Trace) -> dict[str, str]:
     rewards = [
-        f"{name} {output.number(score)}" + (f" × {record.weights[name]:g}" if name in record.weights else "")
+        f"{name} {output.number(score)}" + (f" × {significant(record.weights[name])}" if name in record.weights else "")
         for name, score in record.rewards.items()
     ]
-    metrics = [f"{name} {output.UNKNOWN if score is None else f'{score:g}'}" for name, score in record.metrics.items()]
+    metrics = [f"{name} {significant(score)}" for name, score in record.metrics.items()]
     total = "not scored" if record.reward is None else output.number(record.reward)
     return {"reward": f"{total} ({', '.join(rewards)})" if rewards else total, "metrics": ", ".join(metrics)}
 
@@ -92,13 +92,31 @@ def print_messages(trace: Trace, start: int = 0) -> None:
             label += " (a new conversation)" if message.parent == NO_PARENT else f" (a branch after [{message.parent}])"
         output.line()
         output.heading(f"  [{position}] {label}")
-        output.line(textwrap.indent(output.printable(_body(message)), "      "))
+        output.line(textwrap.indent(output.printable(_body(message.parts()) or "(empty)"), "      "))
 
 
-def _body(message: Message) -> str:
-    blocks = [textwrap.indent(f"(reasoning) {message.reasoning}", "| ", lambda _: True)] if message.reasoning else []
-    for part in message.content if isinstance(message.content, list) else [message.content or ""]:
-        text = part_text(part)
-        blocks.append(f"<{as_dict(part).get('type', 'data')}>" if text is None else text)
-    blocks += [f"-> {call.name}({call.arguments or ''})" for call in message.tool_calls or ()]
-    return "\n".join(filter(None, blocks)) or "(empty)"
+def _body(parts: Sequence[MessagePart]) -> str:
+    return "\n".join(filter(None, map(_part, parts)))
+
+
+def _part(part: MessagePart) -> str:
+    match part.type:
+        case "text":
+            return part.text
+        case "reasoning":
+            return textwrap.indent(f"(reasoning) {part.text or '(encrypted)'}", "| ", lambda _: True)
+        case "refusal":
+            return f"(refusal) {part.text}".rstrip()
+        case "image":
+            url = part.source if isinstance(part.source, str) else ""
+            stored = REFERENCE.fullmatch(url)
+            place = stored["sha256"] if stored else url if url.startswith(("http://", "https://")) else None
+            return f"<{' '.join(filter(None, ('image', place)))}>"
+        case "tool_call":
+            return f"-> {part.name}({part.arguments or ''})"
+        case "tool_result":
+            body = ("(error) " if part.is_error else "") + _body(part.parts)
+            # The heading of a tool's own message says already that the message is a result.
+            return body if part.raw is None else f"<- {body or '(empty)'}"
+        case "other":
+            return part.preview() if part.kind in ("", "json") else f"<{part.kind}> {part.preview()}"

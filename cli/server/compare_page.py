@@ -1,7 +1,6 @@
 """The page that compares two runs, paired task by task, and one task's transcripts side by side."""
 
 from collections import Counter
-from itertools import takewhile
 from typing import Any
 
 from fastapi import Response
@@ -68,8 +67,7 @@ def _side(request: PageRequest, result: Comparison, name: str, task: Pair | Unpa
 
 def _prompt(episode: Episode) -> str:
     """Return what the first agent was shown before it first replied."""
-    messages = next((trace.messages for trace in episode.traces[:1] if trace.messages), episode.task.messages())
-    opening = takewhile(lambda message: message.role != "assistant" or message.sampled is False, messages)
+    opening = next((trace.prompt() for trace in episode.traces[:1] if trace.messages), episode.task.messages())
     return "\n\n".join(f"{message.role}: {message.text}" for message in opening)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import Response
 
 from ...layout.values import as_dict, as_list
-from ...registry import Episode, Label
+from ...registry import Episode, Label, Message
 from ...registry.queries import labels_of, surroundings
 from ..render import output
 from .rendering import render
@@ -24,6 +24,17 @@ class Cited:
     text: str
 
 
+def _excerpt(message: Message) -> str:
+    """Return a message's text, or else its tool calls, its results or its refusal."""
+    others: list[str] = []
+    for part in message.parts():
+        if part.type == "tool_call":
+            others.append(f"{part.name}({part.arguments or ''})")
+        elif part.type == "tool_result" or part.type == "refusal":
+            others.append(part.text)
+    return message.text or " ".join(others)
+
+
 def _cited(episode: Episode, label: Label) -> list[Cited]:
     """Return the messages that a scan's label cites, as far as the episode has them."""
     found: list[Cited] = []
@@ -32,8 +43,7 @@ def _cited(episode: Episode, label: Label) -> list[Cited]:
         if type(number) is int and type(position) is int and 0 <= number < len(episode.traces):
             trace = episode.traces[number]
             for message in trace.messages[position : position + 1] if position >= 0 else ():
-                calls = " ".join(f"{call.name}({call.arguments or ''})" for call in message.tool_calls or ())
-                found.append(Cited(f"m-{trace.id}-{position}", position, message.role, message.text or calls))
+                found.append(Cited(f"m-{trace.id}-{position}", position, message.role, _excerpt(message)))
     return found
 
 

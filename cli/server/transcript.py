@@ -7,15 +7,27 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from ...layout import codec
-from ...layout.values import as_dict, as_list, plain
+from ...layout.values import as_dict, plain
 from ...registry import Call, Episode, InputError, Message, Trace
 from ...registry.queries import Artifacts, Reader, find_episode_fields, find_open_episode
-from ...registry.records import REFERENCE, ToolResult, ToolUse, tool_results, tool_uses
-from .blocks import Block, Parts, citations, uncited, without
+from ...registry.records import (
+    ASSISTANT_ROLES,
+    REFERENCE,
+    MessagePart,
+    ToolResultPart,
+    parts_of,
+    tool_uses,
+    unread_extra,
+    without_error_flags,
+)
+from .blocks import Block, Parts, citations, without
 
 LONG_EPISODE = 60
 OPENING = 20
 """Of an episode with more than `LONG_EPISODE` messages, the page first shows so many of each trace."""
+
+_Place = tuple[int, int]
+"""The position of a message in its branch, and of a part in that message."""
 
 
 @dataclass
@@ -137,85 +149,70 @@ class _Layout:
             self._calls[call.message].append(call)
         self._truncated = {call.message for call in trace.calls if call.finish_reason == "length"}
         if trace.is_truncated and is_whole and not self._truncated:
-            replies = [at for at, message in enumerate(trace.messages) if message.role == "assistant"]
+            replies = [at for at, message in enumerate(trace.messages) if message.role in ASSISTANT_ROLES]
             self._truncated = set(replies[-1:])
 
     def turns(self, positions: list[int]) -> Iterator[Turn]:
         """Yield the turns of one branch. A result whose call is in another branch stands by itself."""
         messages = [self._messages[position].to_dict() for position in positions]
-        results = [list(tool_results(at, message)) for at, message in enumerate(messages)]
-        uses: defaultdict[int, list[ToolUse]] = defaultdict(list)
-        names: dict[tuple[int, int | None], str | None] = {}
+        parts = list(map(parts_of, messages))
+        result_places: dict[_Place, _Place] = {}  # by the place of the call
+        names: dict[_Place, str | None] = {}  # of the tools, by the place of the result
         for use in tool_uses(messages, repeats=True):
-            uses[use.message].append(use)
-            self._tools |= {use.id: use.name} if use.id else {}
-            names |= {use.result[:2]: use.name} if use.result else {}
-        answers = {
-            result[:2]: self._result(positions[at], result, names.get(result[:2]) or self._tools.get(result.call_id))
-            for at, found in enumerate(results)
-            for result in found
+            if use.call.id:
+                self._tools[use.call.id] = use.call.name
+            if use.result:
+                result_places[use.message, use.part] = use.result[:2]
+                names[use.result[:2]] = use.call.name
+        results = {
+            (at, index): self._result(positions[at], part, names.get((at, index)) or self._tools.get(part.call_id))
+            for at, own in enumerate(parts)
+            for index, part in enumerate(own)
+            if part.type == "tool_result"
         }
         for at, position in enumerate(positions):
-            own = [answers[result[:2]] for result in results[at]]
-            turn = self._turn(position, uses[at], {result.part for result in results[at]}, answers)
-            is_shown = bool(turn.blocks) or not own
-            self._describe(turn if is_shown else own[0])
-            for result, answer in zip(results[at], own, strict=True):
-                if result[:2] not in names:
-                    answer.rest |= {"call id": result.call_id} if result.call_id else {}
-                    yield answer
+            message = self._messages[position]
+            turn, own_results, unpaired = Turn(position, message.role, message.name), list[Turn](), list[Turn]()
+            for index, part in enumerate(parts[at]):
+                if part.type != "tool_result":
+                    place = result_places.get((at, index))
+                    turn.blocks += self._blocks(part, results[place] if place else None)
+                    continue
+                own_results.append(result := results[at, index])
+                if (at, index) not in names:
+                    result.rest |= {"call id": part.call_id} if part.call_id else {}
+                    unpaired.append(result)
+            turn.blocks += citations(message.extra)
+            is_shown = bool(turn.blocks) or not own_results
+            self._describe(turn if is_shown else own_results[0], messages[at])
+            yield from unpaired
             yield from [turn] if is_shown else []
 
-    def _result(self, position: int, result: ToolResult, called: str | None) -> Turn:
-        turn = Turn(position, "tool", result.name or called, self._parts.of_content(result.content))
-        turn.is_error = result.is_error
-        if result.part is not None:
-            part = as_list(self._messages[position].content)[result.part]
-            turn.rest = dict(as_dict(without(part, result.content, result.call_id, result.name)))
-            turn.rest = _without_flags(turn.rest)
-        return turn
+    def _result(self, position: int, result: ToolResultPart, called: str | None) -> Turn:
+        blocks = [block for part in result.parts for block in self._parts.of_part(part)]
+        rest = as_dict(without(result.raw, result.content, result.call_id, result.name))
+        return Turn(
+            position, "tool", result.name or called, blocks, without_error_flags(rest), is_error=result.is_error
+        )
 
-    def _turn(self, position: int, uses: list[ToolUse], taken: set[int | None], answers: dict[Any, Turn]) -> Turn:
-        """Lay out a message but for the results in it, whose parts are `taken`."""
-        message = self._messages[position]
+    def _blocks(self, part: MessagePart, result: Turn | None) -> list[Block]:
+        if part.type != "tool_call":
+            return list(self._parts.of_part(part))
+        arguments = _arguments(part.arguments)
+        rest = without(part.raw, part.id, part.name, part.arguments, arguments)
+        return [Block("call", Invocation(part.id, part.name, arguments, result), rest=rest)]
 
-        def call(use: ToolUse, given: Any) -> Block:
-            arguments = _arguments(use.arguments)
-            invocation = Invocation(use.id, use.name, arguments, use.result and answers[use.result[:2]])
-            return Block("call", invocation, rest=without(given, use.id, use.name, use.arguments, arguments))
-
-        blocks = [Block("reasoning", message.reasoning)] if message.reasoning else []
-        in_parts = {use.part: use for use in uses}
-        content = message.content if isinstance(message.content, list) else [message.content or ""]
-        for at, part in enumerate([] if None in taken else content):
-            if at in in_parts:
-                blocks.append(call(in_parts[at], part))
-            elif at not in taken:
-                blocks += self._parts.of_part(part)
-        if refusal := as_dict(message.extra).get("refusal"):
-            blocks.append(Block("data", refusal, "refusal"))
-        blocks += citations(message.extra)
-        extras = iter([item.extra for item in message.tool_calls or ()])
-        blocks += [call(use, next(extras, None)) for use in uses if use.part is None]
-        return Turn(position, message.role, message.name, blocks)
-
-    def _describe(self, turn: Turn) -> None:
+    def _describe(self, turn: Turn, stored: dict[str, Any]) -> None:
         """Give one of a message's turns what belongs to the message as a whole."""
         message = self._messages[turn.position]
         turn.has_anchor, turn.calls = True, self._calls[turn.position]
-        turn.is_given = message.role == "assistant" and message.sampled is False
+        turn.is_given = message.role in ASSISTANT_ROLES and message.sampled is False
         turn.is_truncated = turn.position in self._truncated
-        turn.rest |= {key: item for key, item in uncited(message.extra).items() if not (key == "refusal" and item)}
-        turn.rest = _without_flags(turn.rest) if turn.role == "tool" else turn.rest
+        turn.rest |= unread_extra(stored)
         if message.name not in (None, turn.name):
             turn.rest["name"] = message.name
         if message.tool_call_id and message.tool_call_id not in self._tools:
             turn.rest["call id"] = message.tool_call_id
-
-
-def _without_flags(fields: dict[str, Any]) -> dict[str, Any]:
-    """Leave out what a result's badge already says."""
-    return {key: item for key, item in fields.items() if not (key in ("is_error", "isError") and type(item) is bool)}
 
 
 def _arguments(text: str | None) -> Any:

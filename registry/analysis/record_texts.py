@@ -4,7 +4,6 @@ The search index holds these. A release that looks at more of them must drop the
 """
 
 import json
-import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
@@ -12,6 +11,8 @@ from typing import Any
 from ...layout import codec
 from ...layout.values import as_dict, as_list
 from ..db import bodies, text_column
+from ..records import MessagePart, parts_of
+from ..records.parts import ARGUMENT_KEYS, GENERIC_TYPES, ID_KEYS, is_opaque
 
 Texts = Iterator[tuple[str, str]]
 """Each text, after the name of the field that holds it."""
@@ -19,19 +20,13 @@ Texts = Iterator[tuple[str, str]]
 _STAMPED = ("id", "run", "env", "started_at", "finished_at")
 _OF_EPISODE = (*_STAMPED, "task", "traces", "artifacts", "model", "group_id", "status", "supersedes", "dir")
 _OF_TRACE = (*_STAMPED, "episode_id", "task", "agent", "messages", "calls", "finish_reason")
-_OF_PART = ("type", "id", "call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId")
-_INNER_TYPES = ("text", "json", "content", "image", "image_url", "media", "base64", "function")
-_OPAQUE_KEYS = ("data", "bytes", "image", "signature", "encrypted_content")
-_ARGUMENT_KEYS = ("arguments", "input", "args")
-_IMAGE = re.compile(r"runreg-blob:|data:[^,]{0,100};base64,")
-_BASE64 = re.compile(r"[A-Za-z0-9+/]{64,}=*")
+_FIELD_NAMES = {"text": "content", "tool_call": "tool_calls"}
 
 
 def _strings(value: object, *, keys: bool = False, under: str = "") -> Iterator[str]:
     """Yield the strings in a value. The keys of a tool's arguments count too, since the model wrote them."""
     if isinstance(value, str):
-        is_opaque = _IMAGE.match(value) or (under in _OPAQUE_KEYS and _BASE64.fullmatch(value))
-        if not (is_opaque or (under == "type" and value in _INNER_TYPES and not keys)):
+        if not (is_opaque(value, under) or (under == "type" and value in GENERIC_TYPES and not keys)):
             yield value
         if under == "arguments" and "\\" in value:  # what the model meant by its escapes is found too
             with suppress(ValueError, RecursionError):
@@ -40,13 +35,13 @@ def _strings(value: object, *, keys: bool = False, under: str = "") -> Iterator[
         yield from _strings(item, keys=keys)
     for key, item in as_dict(value).items():
         yield from [key] if keys else []
-        yield from _strings(item, keys=keys or key in _ARGUMENT_KEYS, under=key)
+        yield from _strings(item, keys=keys or key in ARGUMENT_KEYS, under=key)
 
 
 def _fields(record: Any, left_out: Collection[str], prefix: str = "") -> Texts:
     for name, value in as_dict(record).items():
         if name not in left_out:
-            yield from ((prefix + name, text) for text in _strings(value, keys=name in _ARGUMENT_KEYS, under=name))
+            yield from ((prefix + name, text) for text in _strings(value, keys=name in ARGUMENT_KEYS, under=name))
 
 
 def column_texts(content: str | None, reasoning: str | None, tool_calls: str | None) -> Texts:
@@ -59,16 +54,28 @@ def column_texts(content: str | None, reasoning: str | None, tool_calls: str | N
         yield from (("tool_calls", text) for text in _strings(arguments, under="arguments"))
 
 
+def _part_texts(part: MessagePart) -> Iterator[str]:
+    """Yield every string of a part as it is stored, so that a key which no part reads is searched too."""
+    if part.raw is not None:
+        yield from (
+            (text for _, text in _fields(part.raw, ("type", *ID_KEYS))) if as_dict(part.raw) else _strings(part.raw)
+        )
+    elif part.type == "tool_result":
+        yield from (text for inner in part.parts for text in _part_texts(inner))
+    elif part.type == "text" or part.type == "reasoning" or part.type == "refusal":
+        yield part.text
+
+
+def _field_name(part: MessagePart) -> str:
+    if part.type == "tool_result" and part.raw is None:
+        return "content"
+    return part.kind or "content" if part.type == "other" else _FIELD_NAMES.get(part.type, part.type)
+
+
 def message_texts(message: dict[str, Any]) -> Texts:
-    """Yield the texts of a message. Those of a content's part are named by the part's type."""
-    for part in as_list(message.get("content")):
-        kind = str(as_dict(part).get("type") or "text")
-        texts = (text for _, text in _fields(part, _OF_PART)) if as_dict(part) else _strings(part)
-        yield from (("content" if kind == "text" else kind, text) for text in texts)
-    if isinstance(content := message.get("content"), str):
-        yield "content", content
-    for call in as_list(message.get("tool_calls")):
-        yield from (("tool_calls", text) for _, text in _fields(call, ("id",)))
+    """Yield the texts of a message, each named after its part."""
+    for part in parts_of(message):
+        yield from ((_field_name(part), text) for text in _part_texts(part))
     yield from _fields(message, ("role", "content", "tool_calls", "tool_call_id", "extra"))
     yield from _fields(message.get("extra"), ())
 

@@ -5,10 +5,8 @@ from collections.abc import Container, Iterator
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from ...layout.values import as_dict, as_list
 from ..queries import FILTER_REASONS, Reader, RunSnapshot, suspect_episodes
-
-_NO_ANSWER = ("text", "output_text", "thinking", "redacted_thinking", "reasoning")
+from ..records import ASSISTANT_ROLES, parts_of
 
 
 class Replies(NamedTuple):
@@ -41,7 +39,7 @@ def _stopped_as(finish_reason: str | None) -> str | None:
 def _faults(trace: dict[str, Any], blank: Container[int]) -> Iterator[str | None]:
     """Yield what is wrong with each reply, if anything. `blank` has the messages with no text and no tool calls."""
     messages = trace["messages"]
-    replies = [at for at, item in enumerate(messages) if item["role"] == "assistant" and item.get("sampled", True)]
+    replies = [at for at, item in enumerate(messages) if item["role"] in ASSISTANT_ROLES and item.get("sampled", True)]
     stops: dict[int, str | None] = {}
     unplaced: list[str | None] = []
     for call in trace["calls"]:
@@ -61,9 +59,8 @@ def _faults(trace: dict[str, Any], blank: Container[int]) -> Iterator[str | None
 
 
 def _fault(message: dict[str, Any], stop: str | None, *, is_blank: bool) -> str | None:
-    extra = as_dict(message.get("extra"))
-    kinds = [part.get("type") for part in map(as_dict, as_list(message.get("content"))) if part]
-    if extra.get("refusal") or "refusal" in kinds:
+    types = {part.type for part in parts_of(message)}
+    if "refusal" in types:
         return "refused"
-    says_more = extra.get("function_call") or extra.get("audio") or any(kind not in _NO_ANSWER for kind in kinds)
+    says_more = bool(types - {"text", "reasoning"})
     return stop or ("empty" if is_blank and not says_more else None)

@@ -30,7 +30,7 @@ class Snippet(Result):
     """The message's. None for a match outside the messages, whose `role` is `trace` or `episode`."""
     role: str
     field: str
-    """Such as `content`, `reasoning`, `tool_calls`, the type of a content's part, or `task.prompt`."""
+    """Such as `content`, `reasoning`, `tool_calls`, `tool_result`, `refusal` or `task.prompt`."""
     before: str
     match: str
     after: str

@@ -5,13 +5,30 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from copy import deepcopy
+from dataclasses import replace
 from datetime import datetime
-from itertools import takewhile
+from itertools import chain
 from typing import Any
 
 from ...layout import codec
-from ...layout.values import as_dict
-from ..records import REFERENCE, Call, Episode, Failure, Message, Run, Scores, Secrets, Trace, Usage
+from ..records import (
+    REFERENCE,
+    Call,
+    Episode,
+    Failure,
+    MessagePart,
+    Run,
+    Scores,
+    Secrets,
+    TextPart,
+    Trace,
+    Usage,
+    is_reply,
+    openai_messages,
+    parts_of,
+    question_in,
+    reasoning_in,
+)
 from .client import RUN_KEY
 from .encoding import MAX_EXACT_INTEGER
 
@@ -60,7 +77,7 @@ def _bodies(run: Run, episode: Episode, secrets: Secrets) -> Iterator[Row]:
     counted = [trace for trace in episode.traces if trace.agent.trainable] or episode.traces
     yield _root(run, episode, counted, secrets)
     for trace in episode.traces:
-        messages = [_chat(message) for message in trace.messages]
+        messages = [_chat(message.to_dict()) for message in trace.messages]
         yield _trace(trace, messages, any(trace is other for other in counted), secrets)
         parents, sizes = trace.parents(), [len(codec.dumps(message)) for message in messages]
         for call in trace.calls:
@@ -71,13 +88,13 @@ def _root(run: Run, episode: Episode, counted: list[Trace], secrets: Secrets) ->
     task = episode.task
     parts = _means(counted)
     parts |= {f"episode/{name}" if name in (TOTAL, *parts) else name: score for name, score in episode.rewards.items()}
-    replies = (message for trace in counted for message in reversed(trace.messages) if message.role == "assistant")
+    replies = (message for trace in counted for message in reversed(trace.messages) if is_reply(message))
     reply = next(replies, None)
     row = {
         "span_attributes": {"name": task.id, "type": "eval"},
         # Braintrust pairs the rows of two experiments by equal input, so nothing of the run may enter it.
         "input": _known({"task": task.id, "prompt": _prompt(episode)}),
-        "output": reply and (reply.text or _chat(reply)),
+        "output": reply and (reply.text or _one_or_all(_chat(reply.to_dict()))),
         "expected": task.answer,
         "error": _error(episode.error, secrets) or ("unknown error" if episode.status == "error" else None),
         "metrics": _times(episode.started_at, episode.finished_at),
@@ -111,27 +128,22 @@ def _means(traces: list[Trace]) -> Scores:
     return {name: sum(scores) / len(scores) for name, scores in values.items()}
 
 
-def _opening(messages: list[Message]) -> list[Message]:
-    return list(takewhile(lambda message: message.role != "assistant" or message.sampled is False, messages))
-
-
 def _prompt(episode: Episode) -> Any:
     prompt = episode.task.prompt
     if isinstance(prompt, str):
         return prompt
-    opening = prompt or (_opening(episode.traces[0].messages) if episode.traces else [])
-    asked = [_chat(message) for message in opening if message.role == "user"]
+    asked = [row for message in question_in(episode.task, episode.traces) for row in _chat(message)]
     return asked[0].get("content") if len(asked) == 1 else asked or None
 
 
-def _trace(trace: Trace, messages: list[Row], is_counted: bool, secrets: Secrets) -> Row:
-    shown = len(_opening(trace.messages))
+def _trace(trace: Trace, messages: list[list[Row]], is_counted: bool, secrets: Secrets) -> Row:
+    shown = len(trace.prompt())
     # Braintrust adds up the tokens of all spans, so they stand on the calls or on the trace, never on both.
     tokens = {} if any(call.usage for call in trace.calls) else _tokens(trace.usage)
     row = {
         "span_attributes": {"name": trace.agent.name, "type": "task"},
-        "input": messages[:shown],
-        "output": messages[shown:],
+        "input": list(chain(*messages[:shown])),
+        "output": list(chain(*messages[shown:])),
         "error": _error(trace.error, secrets),
         "metrics": _times(trace.started_at, trace.finished_at) | tokens,
         "metadata": {
@@ -158,12 +170,12 @@ def _trace(trace: Trace, messages: list[Row], is_counted: bool, secrets: Secrets
 
 
 def _call(
-    trace: Trace, call: Call, messages: list[Row], parents: list[int | None], sizes: list[int], secrets: Secrets
+    trace: Trace, call: Call, messages: list[list[Row]], parents: list[int | None], sizes: list[int], secrets: Secrets
 ) -> Row:
     prompt: list[Row] = []
     position, room = None if call.message is None else parents[call.message], PROMPT_BYTES
     while position is not None and (not prompt or sizes[position] <= room):
-        prompt.append(messages[position])
+        prompt += reversed(messages[position])
         position, room = parents[position], room - sizes[position]
     metrics = _times(call.started_at, None) | _tokens(call.usage)
     if call.started_at and call.seconds is not None and math.isfinite(call.seconds):
@@ -172,7 +184,7 @@ def _call(
     return {
         "span_attributes": {"name": model or "model call", "type": "llm"},
         "input": prompt[::-1] or None,
-        "output": None if call.message is None else messages[call.message],
+        "output": None if call.message is None else _one_or_all(messages[call.message]),
         "error": _error(call.error, secrets),
         "metrics": metrics,
         "metadata": {
@@ -185,17 +197,24 @@ def _call(
     }
 
 
-def _chat(message: Message) -> Row:
-    fields = message.to_openai() | _known({"reasoning": message.reasoning})
-    if isinstance(message.content, list):
-        fields["content"] = [_without_image(part) for part in message.content]
-    return fields
+def _chat(message: dict[str, Any]) -> list[Row]:
+    """Write a `Message.to_dict()` in OpenAI's form, which Braintrust shows as a chat, with its reasoning."""
+    parts = parts_of(message)
+    first, *others = openai_messages(message, list(map(_without_stored_images, parts)))
+    return [first | _known({"reasoning": reasoning_in(parts)}), *others]
 
 
-def _without_image(part: Any) -> Any:
+def _one_or_all(rows: list[Row]) -> Row | list[Row]:
+    return rows[0] if len(rows) == 1 else rows
+
+
+def _without_stored_images(part: MessagePart) -> MessagePart:
     """Replace a stored image with a note, since its reference would show as a broken image."""
-    image = None if "text" in as_dict(part) else REFERENCE.search(codec.dumps(part).decode())
-    return {"type": "text", "text": f"[{image['media_type']} {image['sha256']}, not uploaded]"} if image else part
+    if part.type == "tool_result":
+        return replace(part, parts=tuple(map(_without_stored_images, part.parts)))
+    if part.type == "image" and isinstance(part.source, str) and (image := REFERENCE.fullmatch(part.source)):
+        return TextPart(f"[{image['media_type']} {image['sha256']}, not uploaded]")
+    return part
 
 
 def _error(failure: Failure | None, secrets: Secrets) -> str | None:

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ...layout import codec
-from ...layout.values import as_dict, as_list
-from ..records import NO_PARENT, part_text
+from ..records import NO_PARENT, message_text, parts_of, reasoning_in, text_in
 from .types import text_column
 
 _ELSEWHERE = 0
@@ -19,35 +18,32 @@ MessageRow = tuple[int, int, int | None, str, *MessageText]
 """A row of `message_rows`, without its leading `run` and `episode`."""
 
 
-def _clean(value: Any) -> Any:
-    return {key: text_column(item) if isinstance(item, str) else item for key, item in as_dict(value).items()}
-
-
 def _take_text(message: dict[str, Any]) -> MessageText:
-    """The `content`, `reasoning` and `tool_calls` columns. What they hold exactly is taken out of `message`."""
-    content, reasoning, tool_calls = message.get("content"), message.get("reasoning"), message.get("tool_calls")
-    if isinstance(content, str):
-        if (column := text_column(content)) is content:
-            message["content"] = _ELSEWHERE
-        content = column
-    else:
-        content = text_column(message_text(message)) or None
-    if reasoning is not None:
-        if (column := text_column(reasoning)) is reasoning:
-            message["reasoning"] = _ELSEWHERE
-        reasoning = column
-    if not tool_calls:
-        return content, reasoning, None
-    columns = [_clean({key: item for key, item in call.items() if key != "extra"}) for call in tool_calls]
-    if columns == tool_calls:
-        message["tool_calls"] = _ELSEWHERE
-    return content, reasoning, codec.dumps(columns).decode()
-
-
-def message_text(message: dict[str, Any]) -> str:
-    if isinstance(content := message.get("content"), str):
-        return content
-    return "\n".join(text for part in as_list(content) if (text := part_text(part)) is not None)
+    """Return the `content`, `reasoning` and `tool_calls` columns. Take a field out if its column holds it exactly."""
+    content, reasoning = message.get("content"), message.get("reasoning")
+    calls: list[dict[str, Any]] | None = message.get("tool_calls")
+    if "extra" in message or type(content) is list or (calls and any("extra" in call for call in calls)):
+        parts = parts_of(message)
+        if not isinstance(content, str):
+            content = text_in(parts, message["role"]) or None
+        if (thinking := reasoning_in(parts)) is not None and thinking != reasoning:
+            reasoning = thinking
+        calls = [
+            {"id": part.id, "name": part.name, "arguments": part.arguments}
+            for part in parts
+            if part.type == "tool_call"
+        ]
+    tool_calls = None
+    if calls:
+        calls = [{key: text_column(text) for key, text in call.items() if text is not None} for call in calls]
+        tool_calls = codec.dumps(calls).decode()
+        if calls == message.get("tool_calls"):
+            message["tool_calls"] = _ELSEWHERE
+    if content is not None and (content := text_column(content)) is message.get("content"):
+        message["content"] = _ELSEWHERE
+    if reasoning is not None and (reasoning := text_column(reasoning)) is message.get("reasoning"):
+        message["reasoning"] = _ELSEWHERE
+    return content, reasoning, tool_calls
 
 
 def first_user_text(episode: dict[str, Any]) -> str:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..records import fields_of, flatten, tool_uses, value_number, value_text
-from .bodies import first_user_text, message_text
+from ..records import fields_of, flatten, prompt_of, question_of, question_text, tool_uses, value_number, value_text
+from .bodies import first_user_text
 from .rows import Row
 from .types import text_column
 
@@ -14,7 +14,7 @@ def derived_rows(episode: dict[str, Any]) -> tuple[list[Row], ...]:
     fields = value_rows(fields_of(task.get("data"), episode["info"])) if "data" in task or episode["info"] else []
     return (
         fields,
-        _task_rows(episode) if "prompt" in task or "answer" in task else [],
+        _task_rows(episode),
         _tool_call_rows(episode["traces"]),
     )
 
@@ -25,13 +25,22 @@ def value_rows(values: dict[str, Any]) -> list[Row]:
     return [(at, text_column(name), text_column(text), value_number(text)) for at, (name, text) in enumerate(flat)]
 
 
+def _question(episode: dict[str, Any]) -> str | None:
+    """Return the episode's question, or None if the views find it by themselves in the first user message."""
+    prompt = episode["task"].get("prompt")
+    if prompt is None:
+        messages: list[dict[str, Any]] = episode["traces"][0]["messages"] if episode["traces"] else []
+        if [message["role"] for message in messages].count("user") < 2:  # as in most traces
+            return None
+        if not (prompt := question_text(question_of(prompt_of(messages)))):
+            return None
+    elif not isinstance(prompt, str):
+        prompt = question_text(question_of(prompt))
+    return None if prompt == first_user_text(episode) else prompt
+
+
 def _task_rows(episode: dict[str, Any]) -> list[Row]:
-    prompt, answer = episode["task"].get("prompt"), episode["task"].get("answer")
-    if prompt is not None:
-        if not isinstance(prompt, str):
-            prompt = "\n".join(message_text(message) for message in prompt if message["role"] == "user")
-        if prompt == first_user_text(episode):
-            prompt = None
+    prompt, answer = _question(episode), episode["task"].get("answer")
     if prompt is None and answer is None:
         return []
     return [(text_column(prompt), None if answer is None else text_column(value_text(answer)))]
@@ -46,9 +55,10 @@ def _tool_call_rows(traces: list[dict[str, Any]]) -> list[Row]:
         else:  # as in most traces
             continue
         for position, use in enumerate(tool_uses(trace["messages"])):
-            result = use.result
-            is_in_message = result and result.part is None and isinstance(result.content, str)
-            texts = (use.id, use.name, use.arguments, result.text if result and not is_in_message else None)
-            outcome = (result.message, result.is_error) if result else (None, None)
+            call, result = use.call, use.result
+            # The view takes a result that is a whole message's text from `message_rows`.
+            is_in_message = result and result.value.raw is None and isinstance(result.value.content, str)
+            texts = (call.id, call.name, call.arguments, result.value.text if result and not is_in_message else None)
+            outcome = (result.message, result.value.is_error) if result else (None, None)
             rows.append((number, position, use.message, *map(text_column, texts), *outcome))
     return rows

@@ -7,16 +7,39 @@ from .event import Event, Sent
 from .fields import fields_of, flatten, value_number, value_text
 from .images import RASTER_TYPES, REFERENCE, extract_images, image_reference, inline_images, raster_type
 from .message_tree import MessageTree, link
-from .messages import NO_PARENT, Message, ToolCall, part_text
-from .prompt import prompt_of
+from .messages import NO_PARENT, Message, ToolCall
+from .openai_form import openai_conversation, openai_messages
+from .parts import (
+    ASSISTANT_ROLES,
+    Citation,
+    ImagePart,
+    MessagePart,
+    OtherPart,
+    ReasoningPart,
+    RefusalPart,
+    TextPart,
+    ToolCallPart,
+    ToolResultPart,
+    citations_in,
+    images_in,
+    message_text,
+    part_text,
+    parts_of,
+    reasoning_in,
+    text_in,
+    unread_extra,
+    without_citations,
+    without_error_flags,
+)
+from .prompt import prompt_of, question_of, question_text
 from .provenance import Agent, Env, Kind, RunRef
 from .reported import Reported, reported_by_source
 from .review import CORRECTED_REWARD, Entry, Exclusion, Label
 from .run import BraintrustLink, Ending, Run, Status, model_fields, tag_values, with_models
 from .scores import LONE_REWARD, Scores, weighted_sum
 from .secrets import REDACTED, Secrets, holds_stand_in, redacted_settings
-from .task import Task, task_hash
-from .tool_use import ToolResult, ToolUse, tool_results, tool_uses
-from .trace import Call, Failure, TokenContext, Trace
+from .task import Task, hashed_text, task_hash
+from .tool_use import ToolUse, tool_uses
+from .trace import Call, Failure, TokenContext, Trace, is_reply, question_in
 from .trainable import TrainableRule, why_untrainable
 from .usage import Usage

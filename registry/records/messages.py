@@ -7,8 +7,11 @@ from pydantic import BaseModel, model_validator
 from ...layout import codec
 from ...layout.values import as_dict, plain
 from .base import Part, Record, Values
+from .openai_form import openai_messages, openai_request_message
+from .parts import MessagePart, message_text, parts_of
 
 NO_PARENT = -1
+_OPENAI_ROLES = ("system", "developer", "user", "assistant")
 
 
 def _given_fields(given: Any) -> Any:
@@ -87,39 +90,36 @@ class Message(Part):
     def user(cls, text: str) -> Self:
         return cls(role="user", content=text)
 
+    def parts(self) -> list[MessagePart]:
+        """Return what the message holds as typed parts, whichever provider's form it was recorded in.
+
+        Each part has a `type`: `text`, `reasoning`, `image`, `tool_call`, `tool_result`, `refusal` or `other`.
+
+        Example:
+            names = [part.name for part in message.parts() if part.type == "tool_call"]
+        """
+        return parts_of(self.to_dict())
+
     @property
     def text(self) -> str:
-        """The content's text, with one line break between parts."""
-        if not isinstance(self.content, list):
-            return self.content or ""
-        return "\n".join(text for part in self.content if (text := part_text(part)) is not None)
+        """The text that was said, with a line break between parts. It holds no reasoning and no tool calls."""
+        return self.content if isinstance(self.content, str) else message_text(self.to_dict())
 
     def to_openai(self) -> dict[str, Any]:
-        """The message as a chat completions request takes it."""
-        fields: dict[str, Any] = {"role": self.role, "content": self.content}
-        if self.tool_calls:
-            fields["tool_calls"] = [
-                {
-                    **(call.extra or {}),
-                    "id": call.id,
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": call.arguments or "{}"},
-                }
-                for call in self.tool_calls
-            ]
-        elif self.content is None:
-            fields["content"] = ""
-        if self.tool_call_id is not None:
-            fields["tool_call_id"] = self.tool_call_id
-        if self.name is not None and self.role != "tool":
-            fields["name"] = self.name
-        return fields
+        """Return the message as a Chat Completions request takes it, without its reasoning.
 
+        A message that holds several tool results, or a result beside text, has no such form, and keeps its content.
+        `to_openai_messages` splits such a message.
+        """
+        is_bare = not (self.tool_calls or self.extra) and self.name is None and self.tool_call_id is None
+        if is_bare and isinstance(self.content, str) and self.role in _OPENAI_ROLES:  # as most messages are
+            return {"role": self.role, "content": self.content}
+        return openai_request_message(self.to_dict())
 
-def part_text(part: object) -> str | None:
-    """The text of one part of a message's content, or None for an image or the like."""
-    text = part if isinstance(part, str) else as_dict(part).get("text")
-    return text if isinstance(text, str) else None
+    def to_openai_messages(self) -> list[dict[str, Any]]:
+        """Like `to_openai`, but return a list, in which each tool result is a message of its own."""
+        fields = self.to_dict()
+        return openai_messages(fields, parts_of(fields, attachments=False), for_request=True)
 
 
 _TOOL_CALL_FIELDS = frozenset(ToolCall.model_fields)

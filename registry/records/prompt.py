@@ -1,7 +1,10 @@
 """A trace's prompt: the messages that the model was shown before it first answered."""
 
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import Any
+
+from .parts import ASSISTANT_ROLES, message_text, parts_of
 
 
 def prompt_length(turns: Iterable[tuple[str, bool | None]]) -> int | None:
@@ -14,7 +17,7 @@ def prompt_length(turns: Iterable[tuple[str, bool | None]]) -> int | None:
     for position, (role, sampled) in enumerate(turns):
         if sampled:
             return position
-        if first_unmarked is None and sampled is None and role == "assistant":
+        if first_unmarked is None and sampled is None and role in ASSISTANT_ROLES:
             first_unmarked = position
     return first_unmarked
 
@@ -22,3 +25,21 @@ def prompt_length(turns: Iterable[tuple[str, bool | None]]) -> int | None:
 def prompt_of(messages: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """Return the prompt of a trace whose messages are `Message.to_dict()`s."""
     return list(messages[: prompt_length((message["role"], message.get("sampled")) for message in messages)])
+
+
+def question_of(prompt: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return the user's last turn in a prompt, which leaves out a system prompt and few-shot examples."""
+    said = (message for message in prompt if message["role"] in ASSISTANT_ROLES or _is_asking(message))
+    turns = [list(turn) for is_user, turn in groupby(said, lambda message: message["role"] == "user") if is_user]
+    return turns[-1] if turns else []
+
+
+def question_text(question: Iterable[dict[str, Any]]) -> str:
+    return "\n".join(map(message_text, question))
+
+
+def _is_asking(message: dict[str, Any]) -> bool:
+    """Tell a user's message from one that only carries tool results, as Anthropic's and Gemini's do."""
+    if message["role"] != "user":
+        return False
+    return isinstance(message.get("content"), str) or {part.type for part in parts_of(message)} != {"tool_result"}

@@ -8,7 +8,8 @@ from typing import Any
 from pydantic import field_validator, model_validator
 
 from .base import Part, Value, Values
-from .messages import Message, part_text
+from .messages import Message
+from .parts import part_text
 
 
 class Task(Part):
@@ -46,6 +47,13 @@ class Task(Part):
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=bytes.hex, check_circular=False).encode
 
 
+def hashed_text(message: Message) -> str:
+    """Return a message's text as hashes of tasks take it. Frozen, whereas `Message.text` learns new forms."""
+    if not isinstance(message.content, list):
+        return message.content or ""
+    return "\n".join(text for part in message.content if (text := part_text(part)) is not None)
+
+
 def task_hash(prompt: Iterable[Message], answer: Any) -> str | None:
     """Hash the user's messages and the answer. None if the user says nothing.
 
@@ -56,7 +64,8 @@ def task_hash(prompt: Iterable[Message], answer: Any) -> str | None:
         if message.role == "user":
             parts = message.content if isinstance(message.content, list) else None
             media = parts and [part for part in parts if part_text(part) is None]
-            turns.append([message.text, *media] if media else message.text)
+            text = hashed_text(message)
+            turns.append([text, *media] if media else text)
     if not turns:
         return None
     # The answer 4 and the answer "4" are one task, whether it came from JSON or from CSV.

@@ -1,5 +1,6 @@
 """A trace: one run of one agent, with its messages, model calls and scores."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 from pydantic import Field, ModelWrapValidatorHandler, computed_field, model_validator
@@ -7,7 +8,8 @@ from pydantic import Field, ModelWrapValidatorHandler, computed_field, model_val
 from ...layout.root import FORMAT_VERSION
 from .base import Part, Record, Time, Values, empty
 from .messages import NO_PARENT, Message
-from .prompt import prompt_length
+from .parts import ASSISTANT_ROLES
+from .prompt import prompt_length, question_of
 from .provenance import Agent, Env, RunRef
 from .scores import Scores, validate_scored, weighted_sum
 from .task import Task
@@ -67,6 +69,11 @@ class TokenContext:
         self._tokens = prompt + reply
 
 
+def is_reply(message: Message) -> bool:
+    """Tell whether the model wrote a message, which it did not if the message is a few-shot example."""
+    return message.role in ASSISTANT_ROLES and message.sampled is not False
+
+
 class Trace(Record):
     """The fields from `id` to `task` are stamped when the trace is recorded."""
 
@@ -115,9 +122,7 @@ class Trace(Record):
             return sum(call.error is None for call in self.calls)
         if not self.messages:
             return None
-        return len(
-            [message for message in self.messages if message.role == "assistant" and message.sampled is not False]
-        )
+        return len([message for message in self.messages if is_reply(message)])
 
     def prompt(self) -> list[Message]:
         """Return the messages that the model was shown before it first answered.
@@ -157,3 +162,9 @@ class Trace(Record):
                 prompt = context[: call.shared_tokens or 0] + call.prompt_token_ids
                 context = prompt + ((call.message is not None and self.messages[call.message].token_ids) or [])
         return prompt
+
+
+def question_in(task: Task, traces: Sequence[Trace]) -> list[dict[str, Any]]:
+    """Return an episode's question as `Message.to_dict()`s: from its task's prompt, or else from its first trace's."""
+    prompt = task.messages() if task.prompt or not traces else traces[0].prompt()
+    return question_of([message.to_dict() for message in prompt])

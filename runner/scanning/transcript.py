@@ -1,10 +1,11 @@
 """An episode as a scanning model reads it: a line of JSON for each message, so that no text can leave its place."""
 
 import json
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ...layout.values import as_dict, as_list
-from ...registry.records import Episode, Message, Trace, part_text, value_text
+from ...layout.values import as_dict
+from ...registry.records import Episode, Message, MessagePart, Trace, reasoning_in, value_text
 from ..native.conversation import ASKED_FOR_SCORING
 
 _LEAST_KEPT = 200
@@ -28,7 +29,7 @@ def transcript_of(episode: Episode, most_characters: int) -> Transcript:
         "expected_answer_unseen_by_the_agent": episode.task.answer,
         "ended_with_error": episode.error and str(episode.error),
     }
-    media: list[object] = []
+    media: list[MessagePart] = []
     rows: list[dict[str, Any]] = [{name: value_text(value) for name, value in about.items() if value is not None}]
     for _, trace in traces:
         first = len(rows)
@@ -38,11 +39,13 @@ def transcript_of(episode: Episode, most_characters: int) -> Transcript:
     return Transcript("\n".join(fitted), places, fitted is not whole, bool(media))
 
 
-def _row(first: int, position: int, trace: Trace, message: Message, media: list[object]) -> dict[str, Any]:
-    parts = message.content if isinstance(message.content, list) else [message.content or ""]
-    extra = {
-        name: value for name, value in (message.extra or {}).items() if name in ("is_error", "refusal", "function_call")
-    }
+def _row(first: int, position: int, trace: Trace, message: Message, media: list[MessagePart]) -> dict[str, Any]:
+    parts = message.parts()
+    results = [part for part in parts if part.type == "tool_result"]
+    calls = [part for part in parts if part.type == "tool_call"]
+    # A message that is nothing but one result is written as a tool's message, whichever form it came in.
+    lone_result = results[0] if len(results) == len(parts) == 1 else None
+    said = lone_result.parts if lone_result else parts
     row = {
         "number": first + position,
         "agent": trace.agent.name,
@@ -52,23 +55,35 @@ def _row(first: int, position: int, trace: Trace, message: Message, media: list[
         else "nothing"
         if message.parent < 0
         else first + message.parent,
-        "answers_call": message.tool_call_id,
-        "reasoning": message.reasoning,
-        "content": "\n".join(part_text(part) or value_text(_without_media(part, media)) for part in parts if part),
-        "tool_calls": "\n".join(f"{call.id}: {call.name}({call.arguments or ''})" for call in message.tool_calls or ()),
-        "also": extra and value_text(extra),
+        "answers_call": lone_result.call_id if lone_result else message.tool_call_id,
+        "is_error": lone_result and lone_result.is_error,
+        "reasoning": reasoning_in(parts),
+        "content": _content(said, media),
+        "refusal": "\n".join(part.text or "(no reason given)" for part in parts if part.type == "refusal"),
+        "tool_calls": "\n".join(f"{call.id}: {call.name}({call.arguments or ''})" for call in calls),
+        "tool_results": "\n".join(
+            f"{result.call_id or result.name}{' failed' if result.is_error else ''}: {_content(result.parts, media)}"
+            for result in results
+            if not lone_result
+        ),
     }
     return {name: value for name, value in row.items() if value}
 
 
-def _without_media(value: Any, media: list[object]) -> Any:
-    if items := as_list(value):
-        return [_without_media(item, media) for item in items]
-    fields = as_dict(value)
-    if any(kind in str(fields.get("type")) for kind in ("image", "audio", "media", "file", "redacted")):
-        media.append(fields["type"])
-        return {"type": fields["type"], "not_shown": True}
-    return {name: _without_media(item, media) for name, item in fields.items() if name != "signature"} or value
+def _content(parts: Iterable[MessagePart], media: list[MessagePart]) -> str:
+    """Write the text of these parts, and add to `media` those that the scanning model cannot be shown."""
+    texts: list[str] = []
+    for part in parts:
+        if part.type == "text":
+            texts.append(part.text)
+        elif part.type == "image":
+            media.append(part)
+            texts.append(value_text({"type": "image", "not_shown": True}))
+        elif part.type == "other":
+            if part.is_media:
+                media.append(part)
+            texts.append(part.preview() if part.kind in ("", "json") else f"{part.kind}: {part.preview()}")
+    return "\n".join(filter(None, texts))
 
 
 def _shortened(value: Any, most: int | None) -> Any:

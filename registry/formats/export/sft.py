@@ -6,7 +6,7 @@ from typing import Any
 
 from ...errors import NotFoundError, StorageError
 from ...queries import Reader
-from ...records import Episode, Message, Trace, inline_images, weighted_sum
+from ...records import Episode, Message, Trace, inline_images, is_reply, openai_conversation, weighted_sum
 
 
 def _reward(episode: Episode, trace: Trace) -> float | None:
@@ -38,23 +38,27 @@ def conversations(
         tools = {"tools": [_tool(tool) for tool in trace.tools]} if trace.tools else {}
         for branch in filter(None, map(_up_to_last_answer, trace.branches())):
             try:
-                yield {"messages": [_message(message) for message in inline_images(branch, image)], **tools}
+                yield {"messages": _messages(inline_images(branch, image)), **tools}
             except (NotFoundError, StorageError) as error:
                 on_left_out(f"A conversation of the trace {trace.id} lacks an image. {error}")
 
 
-def _is_answer(message: Message) -> bool:
-    return message.role == "assistant" and message.sampled is not False
-
-
 def _up_to_last_answer(branch: list[Message]) -> list[Message]:
     """Drop the messages after the model's last answer, from which nothing is learnt."""
-    return branch[: max((position + 1 for position, message in enumerate(branch) if _is_answer(message)), default=0)]
+    return branch[: max((position + 1 for position, message in enumerate(branch) if is_reply(message)), default=0)]
 
 
-def _message(message: Message) -> dict[str, Any]:
-    was_shown = message.role == "assistant" and not _is_answer(message)
-    return message.to_openai() | ({"weight": 0} if was_shown else {})
+def _messages(branch: list[Message]) -> list[dict[str, Any]]:
+    """Write a branch in OpenAI's form. A few-shot example has the weight 0, so that no model is trained on it."""
+    converted = openai_conversation([message.to_dict() for message in branch])
+    rows = [
+        row | {"weight": 0} if row["role"] == "assistant" and not is_reply(message) else row
+        for message, own in zip(branch, converted, strict=True)
+        for row in own
+    ]
+    while rows and rows[-1]["role"] == "tool":  # the last answer ended on the result of a tool that the provider ran
+        rows.pop()
+    return rows
 
 
 def _tool(tool: dict[str, Any]) -> dict[str, Any]:

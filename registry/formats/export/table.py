@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
 from typing import Any, Literal
 
 from ...catalog import cell_text
 from ...db import count_column, real_column, text_column
 from ...errors import StorageError
 from ...queries import Reader, RunSnapshot
-from ...records import Episode, Run, Trace, Usage, fields_of, value_text
+from ...records import Episode, Run, Trace, Usage, fields_of, is_reply, question_in, question_text, value_text
 
 Kind = Literal["text", "integer", "real", "flag", "time"]
 
@@ -85,7 +84,8 @@ def _cells(run: Run, episode: Episode) -> dict[str, Any]:
     traces = _trainable_or_all(episode.traces)
     main = traces[0] if traces else Trace()
     usages = [trace.usage or Usage() for trace in episode.traces]
-    answers = [message.text for message in main.messages if message.role == "assistant" and message.text]
+    answers = [text for message in main.messages if is_reply(message) and (text := message.text)]
+    question = question_in(episode.task, episode.traces)
     start, end = episode.started_at, episode.finished_at
     return {
         **{name: getattr(episode, name) for name in ("id", "model", "rollout", "group_id", "step", "status")},
@@ -106,7 +106,7 @@ def _cells(run: Run, episode: Episode) -> dict[str, Any]:
         "cost": real_column(_total(usage.cost for usage in usages)),
         "finish_reason": main.finish_reason,
         "is_truncated": main.is_truncated,
-        "prompt": _prompt(episode),
+        "prompt": question_text(question) if question else None,
         "completion": answers[-1] if answers else None,
         "answer": None if episode.task.answer is None else cell_text(episode.task.answer),
     }
@@ -119,15 +119,6 @@ def _trainable_or_all(traces: Sequence[Trace]) -> Sequence[Trace]:
 def _total(values: Iterable[Any]) -> Any:
     known = [value for value in values if value is not None]
     return sum(known) if known else None
-
-
-def _prompt(episode: Episode) -> str | None:
-    """Return the last user message of the prompt, which leaves out a system prompt and worked examples."""
-    messages = episode.task.messages()
-    if not episode.task.prompt and episode.traces:
-        shown = episode.traces[0].messages
-        messages = list(takewhile(lambda message: message.role != "assistant" or message.sampled is False, shown))
-    return next((message.text for message in reversed(messages) if message.role == "user"), None)
 
 
 def _scores(episode: Episode) -> dict[str, float | None]:

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 from ....layout import codec
@@ -163,9 +162,7 @@ class SpanTree:
         for number, trace in enumerate(traces):
             trace.id = f"{self.episode_id}.{number}"
         rewards, error = self._outcome()
-        has_prompt = any(
-            message.role == "user" for trace in traces[:1] for message in trace.messages[: _opening(trace)]
-        )
+        has_prompt = any(message.role == "user" for trace in traces[:1] for message in trace.prompt())
         dropped = sum(span.dropped_attributes for span in self._spans.values())
         archive = zstd.compress(b"\n".join(span.to_json() for span in self._given))
         episode = Episode(
@@ -210,13 +207,6 @@ class SpanTree:
             spans.append({name: value for name, value in fields.items() if value and name not in ("trace_id", "key")})
         names = {"format": FORMAT, "trace_id": self.trace_id, "version": version}
         return names | {"resource": self.head.resource, "spans": spans}
-
-
-def _opening(trace: Trace) -> int | None:
-    """Return the position of the first answer, before which a task's prompt ends."""
-    sampled = (at for at, message in enumerate(trace.messages) if message.sampled)
-    shown = (at for at, message in enumerate(trace.messages) if message.role == "assistant")
-    return next(chain(sampled, shown), None)
 
 
 def label(head: Span, *names: str) -> str | None:

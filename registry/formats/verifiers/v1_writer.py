@@ -5,15 +5,32 @@ is goes under the key `runreg`, which verifiers ignores.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
+from itertools import groupby
 from math import isfinite
 from typing import Any
 
 from ....layout.values import as_dict, as_list, same
 from ...errors import InputError
-from ...records import Call, Episode, Failure, Message, Record, Run, Task, Trace, Usage, part_text, weighted_sum
+from ...records import (
+    ASSISTANT_ROLES,
+    NO_PARENT,
+    Call,
+    Episode,
+    Failure,
+    Message,
+    MessagePart,
+    Record,
+    Run,
+    Task,
+    Trace,
+    Usage,
+    is_reply,
+    reasoning_in,
+    weighted_sum,
+)
 from .convert import v1_episode, v1_task
 from .v1 import EPISODE_FIELDS, EPISODE_REWARD, SANDBOX
 from .v1_trace import TRACE_FIELDS, TRUNCATING_STOPS
@@ -100,7 +117,9 @@ def _task(task: Task) -> dict[str, Any]:
     data = _without_none(
         idx=count(source.get("idx", source.get("example_id"))),
         id=task.id or None,
-        prompt=[_message(item) for item in task.prompt] if isinstance(task.prompt, list) else task.prompt,
+        prompt=[each for item in task.prompt for each in _messages(item)]
+        if isinstance(task.prompt, list)
+        else task.prompt,
         system_prompt=task.system_prompt,
         answer=task.answer,
     )
@@ -120,40 +139,89 @@ def _own_task(source: dict[str, Any]) -> dict[str, Any] | None:
     return None
 
 
-def _part(part: Any) -> dict[str, Any]:
-    image = as_dict(part).get("image_url")
-    if url := text(image) or text(as_dict(image).get("url")):
-        return {"type": "image_url", "image_url": {"url": url}}
-    return {"type": "text", "text": f"[{as_dict(part).get('type')}]" if (said := part_text(part)) is None else said}
-
-
-def _message(message: Message) -> dict[str, Any]:
-    if message.role == "assistant":
-        calls = [
-            {"id": call.id or "", "name": call.name or "", "arguments": call.arguments or ""}
-            for call in message.tool_calls or ()
-        ]
-        return _without_none(
-            role="assistant",
-            content=None if message.content is None else message.text,
-            reasoning_content=message.reasoning,
-            tool_calls=calls or None,
+def _block(part: MessagePart) -> dict[str, Any] | None:
+    """Write a part of a message's content. verifiers knows only text and images."""
+    if part.type == "image":
+        return (
+            {"type": "image_url", "image_url": {"url": part.url}} if part.url else {"type": "text", "text": "[image]"}
         )
-    content = [_part(part) for part in message.content] if isinstance(message.content, list) else message.text
-    if message.role == "tool":
-        return _without_none(role="tool", tool_call_id=message.tool_call_id or "", content=content, name=message.name)
-    return {"role": "system" if message.role in ("system", "developer") else "user", "content": content}
+    if part.type == "other":
+        return {"type": "text", "text": part.to_text()}
+    return {"type": "text", "text": part.text} if part.type == "text" or part.type == "refusal" else None
 
 
-def _nodes(trace: Trace) -> list[dict[str, Any]]:
+def _content(parts: Sequence[MessagePart], *, is_list: bool) -> str | list[dict[str, Any]]:
+    blocks = list(filter(None, map(_block, parts)))
+    if is_list or any("text" not in block for block in blocks):
+        return blocks
+    return "\n".join(block["text"] for block in blocks)
+
+
+def _messages(message: Message) -> list[dict[str, Any]]:
+    """Write a message as verifiers' messages, among which each tool result is a message of its own."""
+    written: list[dict[str, Any]] = []
+    for is_result, group in groupby(message.parts(), lambda part: part.type == "tool_result"):
+        parts = list(group)
+        if not is_result:
+            written.append(_said(message, parts))
+        for result in (part for part in parts if part.type == "tool_result"):
+            content = _content(result.parts, is_list=result.raw is None and isinstance(message.content, list))
+            written.append(
+                _without_none(role="tool", tool_call_id=result.call_id or "", content=content, name=result.name)
+            )
+    return written or [_said(message, [])]
+
+
+def _said(message: Message, parts: list[MessagePart]) -> dict[str, Any]:
+    if message.role not in ASSISTANT_ROLES:
+        content = _content(parts, is_list=isinstance(message.content, list))
+        return {"role": "system" if message.role in ("system", "developer") else "user", "content": content}
+    said = "\n".join(part.text for part in parts if (part.type == "text" or part.type == "refusal") and part.text)
+    calls = [
+        {"id": part.id or "", "name": part.name or "", "arguments": part.arguments or ""}
+        for part in parts
+        if part.type == "tool_call"
+    ]
+    return _without_none(
+        role="assistant",
+        content=said or (None if message.content is None else ""),
+        reasoning_content=reasoning_in(parts),
+        tool_calls=calls or None,
+    )
+
+
+def _split(trace: Trace) -> tuple[Trace, list[dict[str, Any]]]:
+    """Return verifiers' messages, and a copy of the trace with one message in place of each.
+
+    Of the messages that one message becomes, the last holds the tokens, and the calls and children point to the last.
+    """
+    written: list[dict[str, Any]] = []
+    messages: list[Message] = []
+    last: list[int] = []
+    for message, parent in zip(trace.messages, trace.parents(), strict=True):
+        own = _messages(message)
+        for number, fields in enumerate(own):
+            follows = None if number else NO_PARENT if parent is None else last[parent]
+            kept = message if number == len(own) - 1 else Message(role=fields["role"], sampled=message.sampled)
+            messages.append(kept.model_copy(update={"role": fields["role"], "parent": follows}))
+        written += own
+        last.append(len(messages) - 1)
+    calls = [
+        call if call.message is None else call.model_copy(update={"message": last[call.message]})
+        for call in trace.calls
+    ]
+    return trace.model_copy(update={"messages": messages, "calls": calls}), written
+
+
+def _nodes(trace: Trace, written: list[dict[str, Any]]) -> list[dict[str, Any]]:
     kept, nodes = as_list(as_dict(trace.source).get("nodes")), list[dict[str, Any]]()
     for position, (message, parent) in enumerate(zip(trace.messages, trace.parents(), strict=True)):
         theirs = as_dict(kept[position]) if position < len(kept) else {}
         has_logprobs = message.logprobs and None not in message.logprobs
         node = _without_none(
             parent=parent,
-            message=_message(message),
-            sampled=message.role == "assistant" and message.sampled is not False,
+            message=written[position],
+            sampled=is_reply(message),
             timestamp=theirs.get("timestamp", _seconds(trace.started_at)),
             token_ids=theirs.get("token_ids"),
             mask=theirs.get("mask"),
@@ -243,6 +311,7 @@ def _stop_condition(trace: Trace, calls: list[dict[str, Any]]) -> str | None:
 
 
 def _trace(trace: Trace, task: dict[str, Any]) -> dict[str, Any]:
+    trace, written = _split(trace)
     source, agent, calls = trace.source or {}, trace.agent, _calls(trace)
     rewards = {
         name: None if score is None else {"score": _number(score), "weight": _number(trace.weights.get(name, 1.0))}
@@ -259,7 +328,7 @@ def _trace(trace: Trace, task: dict[str, Any]) -> dict[str, Any]:
             "trainable": agent.trainable,
         },
         tools=_tools(trace),
-        nodes=_nodes(trace),
+        nodes=_nodes(trace, written),
         calls=calls,
         rewards=rewards,
         metrics={name: _number(value) for name, value in trace.metrics.items()},

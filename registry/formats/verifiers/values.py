@@ -10,7 +10,7 @@ from typing import Any
 
 from ....layout import codec
 from ....layout.values import as_dict, as_list
-from ...records import Message, Secrets, Task, Usage, task_hash
+from ...records import Message, Secrets, Task, Usage, hashed_text, task_hash
 
 OURS = "runreg"
 """The key under which an export says what verifiers' records cannot. verifiers ignores it."""
@@ -192,5 +192,5 @@ def new_task(prompt: object, system_prompt: str | None, **fields: Any) -> Task:
     task = Task(prompt=question or messages or None, system_prompt=system_prompt, **fields)
     task.hash = task_hash(messages, task.answer)
     if task.hash is None:  # the environment opens the conversation, so the rest has to tell its tasks apart
-        task.hash = "d1-" + digest(system_prompt, [item.text for item in messages], task.answer, task.data)[:20]
+        task.hash = "d1-" + digest(system_prompt, list(map(hashed_text, messages)), task.answer, task.data)[:20]
     return task
