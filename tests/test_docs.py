@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from types import UnionType
 
 import pytest
 
@@ -146,5 +147,6 @@ def test_links_lead_to_pages_and_headings_that_exist():
 def test_every_exported_name_exists_and_is_in_the_manual():
     manual = text_of(MANUAL)
     for package in (runreg.registry, runreg.runner):
-        assert all(callable(getattr(package, name)) for name in package.__all__)
+        exported = [getattr(package, name) for name in package.__all__]
+        assert all(callable(value) or isinstance(value, UnionType) for value in exported)
         assert [name for name in package.__all__ if not re.search(rf"\b{name}\b", manual)] == []

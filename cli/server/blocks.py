@@ -77,7 +77,8 @@ class Parts:
             yield self._image(part, without(part.raw, part.source, part.media_type))
         else:
             value, label = (part.value, part.kind) if part.type == "other" else (part.raw, part.type)
-            beside = without(part.raw, value) if value in as_dict(part.raw).values() else None
+            is_within = isinstance(value, str) or value in as_dict(part.raw).values()
+            beside = without(part.raw, value) if is_within else None
             yield Block("data", value, "" if label == "json" else label, beside)
             yield from map(self._image, images_in(value))
 

@@ -23,7 +23,7 @@ from ..records import (
     TextPart,
     Trace,
     Usage,
-    is_reply,
+    answers_in,
     openai_messages,
     parts_of,
     question_in,
@@ -88,7 +88,7 @@ def _root(run: Run, episode: Episode, counted: list[Trace], secrets: Secrets) ->
     task = episode.task
     parts = _means(counted)
     parts |= {f"episode/{name}" if name in (TOTAL, *parts) else name: score for name, score in episode.rewards.items()}
-    replies = (message for trace in counted for message in reversed(trace.messages) if is_reply(message))
+    replies = (message for trace in counted for message in reversed(answers_in(trace)))
     reply = next(replies, None)
     row = {
         "span_attributes": {"name": task.id, "type": "eval"},

@@ -40,6 +40,6 @@ from .scores import LONE_REWARD, Scores, weighted_sum
 from .secrets import REDACTED, Secrets, holds_stand_in, redacted_settings
 from .task import Task, hashed_text, task_hash
 from .tool_use import ToolUse, tool_uses
-from .trace import Call, Failure, TokenContext, Trace, is_reply, question_in
+from .trace import Call, Failure, TokenContext, Trace, answers_in, is_reply, question_in
 from .trainable import TrainableRule, why_untrainable
 from .usage import Usage

@@ -58,7 +58,7 @@ def _message(message: Json, parts: Sequence[MessagePart], for_request: bool, *, 
     refusal = "\n".join(part.text for part in parts if part.type == "refusal" and part.text)
     blocks = list(_blocks(parts, for_request))
     stored = message.get("content")
-    was_openai = is_whole and all(as_dict(item).get("type") in ("text", "image_url") for item in as_list(stored))
+    was_openai = is_whole and all(map(_is_openai_item, as_list(stored)))
     content = blocks if blocks and was_openai and as_list(stored) else _shortest(blocks)
     if not content and stored != "" and (calls or refusal):
         content = None
@@ -68,6 +68,10 @@ def _message(message: Json, parts: Sequence[MessagePart], for_request: bool, *, 
     if refusal and not for_request:
         fields["refusal"] = refusal
     return fields | {key: message[key] for key in ("tool_call_id", "name") if key in message}
+
+
+def _is_openai_item(item: Any) -> bool:
+    return isinstance(item, str) or as_dict(item).get("type") in ("text", "image_url")
 
 
 def _tool_message(result: ToolResultPart, for_request: bool) -> Json:

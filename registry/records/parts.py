@@ -492,10 +492,16 @@ def _media_or_other(kind: str, fields: dict[str, Any], item: Any) -> MessagePart
         detail = as_text(as_dict(fields.get("image_url")).get("detail") or fields.get("detail"))
         return ImagePart(detail, source=source, media_type=media_type, raw=item)
     value = {key: value for key, value in fields.items() if key != "type" or not kind} or item
-    is_file = kind in _FILE_TYPES and as_dict(fields.get("source")).get("type") != "text"
-    if is_file and source is not None:
+    if kind == "document" and (text := _document_text(as_dict(fields.get("source")))):
+        return OtherPart(kind, text, raw=item)
+    if kind in _FILE_TYPES and source is not None:
         return OtherPart(kind, value, source=source, media_type=media_type, raw=item)
     return OtherPart(kind, value, raw=item)
+
+
+def _document_text(source: dict[str, Any]) -> str:
+    """Return the text of a document that Anthropic or Bedrock is given as plain text, or else an empty string."""
+    return _nested_text(source.get("data" if source.get("type") == "text" else "text"))
 
 
 def _media_type(fields: dict[str, Any]) -> str | None:

@@ -164,6 +164,12 @@ class Trace(Record):
         return prompt
 
 
+def answers_in(trace: Trace) -> list[Message]:
+    """Return the model's replies, and a last answer that was not sampled, such as the likeliest of some choices."""
+    answers = [message for message in trace.messages[:-1] if is_reply(message)]
+    return answers + [message for message in trace.messages[-1:] if message.role in ASSISTANT_ROLES]
+
+
 def question_in(task: Task, traces: Sequence[Trace]) -> list[dict[str, Any]]:
     """Return an episode's question as `Message.to_dict()`s: from its task's prompt, or else from its first trace's."""
     prompt = task.messages() if task.prompt or not traces else traces[0].prompt()

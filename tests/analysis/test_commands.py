@@ -68,7 +68,7 @@ def test_show_keeps_the_keys_of_runs_and_adds_the_statistics(runs, pair):
 
 def test_show_gives_the_counts_behind_each_figure(runs, pair):
     base, new = (" ".join(runs("show", run).split()) for run in pair)
-    for text in ("$3.0000 (partial: unknown for 14 traces)", "truncated 0 of 12 traces", "p50 2.0", "108 in, 12 out"):
+    for text in ("$3.00 (partial: unknown for 14 traces)", "truncated 0 of 12 traces", "p50 2.0", "108 in, 12 out"):
         assert text in base
     for text in ("0.240 over 25 scored", "over all 38", "12 of 38 episodes", "clustered by 13 tasks", "12 Timeout"):
         assert text in new
@@ -117,7 +117,7 @@ def test_text_output_is_inert_and_fits_a_narrow_terminal(runs, pair, monkeypatch
     says = {
         ("show", pair[1]): "95% interval",
         ("compare", *pair): "NEW is worse",
-        ("leaderboard", "-e", "exp"): "≥$3.0000",
+        ("leaderboard", "-e", "exp"): "≥$3.00",
         ("history", MARKUP): "1.000 (1)",
         ("tasks", "-e", "exp"): "Always solved: 1 task",
         ("search", "hello"): "20 traces, and there are more",

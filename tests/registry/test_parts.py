@@ -193,6 +193,7 @@ RARE_PARTS = [
     ({"toolResult": {"toolUseId": "1", "content": [{"json": INPUT}]}}, [result(INPUT)]),
     ({"functionResponse": {"name": "f", "response": {"output": 2}}}, [result({"output": 2}, None, "f")]),
     ({"type": "tool-result", "toolCallId": "1", "result": FILES}, [result(FILES)]),
+    ({"type": "document", "source": {"type": "text", "data": "Read me."}}, [OtherPart("document", "Read me.")]),
     ({"type": "novel", "holds": 1}, [OtherPart("novel", {"holds": 1})]),
 ]
 
@@ -314,3 +315,13 @@ def test_every_reader_shows_the_question_and_not_the_example(registry, in_task):
     assert next(csv.DictReader(io.StringIO(exported(registry, run.id, "csv"))))["prompt"] == "2+3?"
     root, span = episode_rows(registry.get_run(run.id), episode, Secrets())
     assert (root["input"]["prompt"], len(span["input"])) == ("2+3?", 4)
+
+
+def test_an_example_is_no_completion_but_a_likeliest_choice_is():
+    asked = [*EXAMPLE, turn("user", "2+3?")]
+    with Registry.open(save=False) as registry:
+        with registry.start_run("e", model="m") as run:
+            run.record(Trace(messages=asked, error="timeout"), task="failed")
+            run.record(Trace(messages=[*asked, turn("assistant", "5", sampled=False)]), task="choice")
+        rows = csv.DictReader(io.StringIO(exported(registry, run.id, "csv")))
+    assert [row["completion"] for row in rows] == ["", "5"]

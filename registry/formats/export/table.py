@@ -8,7 +8,7 @@ from ...catalog import cell_text
 from ...db import count_column, real_column, text_column
 from ...errors import StorageError
 from ...queries import Reader, RunSnapshot
-from ...records import Episode, Run, Trace, Usage, fields_of, is_reply, question_in, question_text, value_text
+from ...records import Episode, Run, Trace, Usage, answers_in, fields_of, question_in, question_text, value_text
 
 Kind = Literal["text", "integer", "real", "flag", "time"]
 
@@ -84,7 +84,7 @@ def _cells(run: Run, episode: Episode) -> dict[str, Any]:
     traces = _trainable_or_all(episode.traces)
     main = traces[0] if traces else Trace()
     usages = [trace.usage or Usage() for trace in episode.traces]
-    answers = [text for message in main.messages if is_reply(message) and (text := message.text)]
+    answers = [text for message in answers_in(main) if (text := message.text)]
     question = question_in(episode.task, episode.traces)
     start, end = episode.started_at, episode.finished_at
     return {
