@@ -33,12 +33,8 @@ def summary_of(request: PageRequest, run_id: str) -> Summary:
     return cached.summary(request.reader, run_id, run_version(request.reader, run_id))
 
 
-def tools_of(request: PageRequest, run_id: str) -> list[ToolSummary] | None:
-    """Return None if the store must be upgraded before it can count them."""
-    try:
-        return cached.tools(request.reader, run_id, run_version(request.reader, run_id))
-    except StorageError:
-        return None
+def tools_of(request: PageRequest, run_id: str) -> list[ToolSummary]:
+    return cached.tools(request.reader, run_id, run_version(request.reader, run_id))
 
 
 def selection(request: PageRequest, run_id: str) -> Selection:

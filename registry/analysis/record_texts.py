@@ -100,8 +100,9 @@ def episode_texts(episode: dict[str, Any]) -> Texts:
 
 
 def searched_texts(episode: dict[str, Any]) -> set[str]:
-    """Return all of a whole episode's texts, case-folded. Its fields are used up."""
-    parts = [column_texts(*row[-3:]) for row in bodies.take_apart(episode)]
+    """Return all of a whole episode's texts, case-folded."""
+    episode, messages = bodies.take_apart(episode)
+    parts = [column_texts(*row[-3:]) for row in messages]
     for trace in episode["traces"]:
         parts += [*map(message_texts, trace["messages"]), trace_texts(trace, episode.get("model"))]
     return {text_column(text).casefold() for texts in (*parts, episode_texts(episode)) for _, text in texts}

@@ -45,7 +45,6 @@ def push_braintrust(
     `name` is for a new experiment, `force` replaces a link to another one, and `progress` gets the rows so far.
     """
     project = project_to_push_to(project)
-    registry.store.upgrade()
     record = registry.get_run(run)
     if not record.episodes:
         raise InputError(f"The run {record.id} has no episodes, so nothing was pushed.")

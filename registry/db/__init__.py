@@ -1,9 +1,9 @@
 """The two databases behind one interface, and the schema that they share."""
 
 from .database import Database, Identity, Rows, Snapshots, is_current, revision_of
-from .statements import Lookup, Statement
 from .rows import Row, row_of, slot_of
 from .sqlite import SqliteFile, SqliteMemory, file_uri, require_sqlite
+from .statements import Lookup, Statement
 from .sums import SUMS, read_sums, sums_text
 from .tables import (
     DERIVED_TABLES,

@@ -11,7 +11,7 @@ from ..records import NO_PARENT, message_text, parts_of, reasoning_in, text_in
 from .types import text_column
 
 _ELSEWHERE = 0
-_FROM_EPISODE = ("run", "env", "task")
+_FROM_EPISODE = dict.fromkeys(("run", "env", "task"), _ELSEWHERE)
 
 MessageText = tuple[str | None, str | None, str | None]
 MessageRow = tuple[int, int, int | None, str, *MessageText]
@@ -26,13 +26,11 @@ def _take_text(message: dict[str, Any]) -> MessageText:
         parts = parts_of(message)
         if not isinstance(content, str):
             content = text_in(parts, message["role"]) or None
-        if (thinking := reasoning_in(parts)) is not None and thinking != reasoning:
-            reasoning = thinking
-        calls = [
-            {"id": part.id, "name": part.name, "arguments": part.arguments}
-            for part in parts
-            if part.type == "tool_call"
-        ]
+        # A field of the message's own is never merged with parts: every release takes its column for that very field.
+        reasoning = reasoning_in(parts) if reasoning is None else reasoning
+        if not calls or any("extra" in call for call in calls):
+            called = (part for part in parts if part.type == "tool_call")
+            calls = [{"id": part.id, "name": part.name, "arguments": part.arguments} for part in called]
     tool_calls = None
     if calls:
         calls = [{key: text_column(text) for key, text in call.items() if text is not None} for call in calls]
@@ -51,17 +49,18 @@ def first_user_text(episode: dict[str, Any]) -> str:
     return next((message_text(message) for message in messages if message["role"] == "user"), "")
 
 
-def take_apart(episode: dict[str, Any]) -> list[MessageRow]:
-    """Leave an episode's fields as its body, and return its messages' rows. The reverse of `assemble`."""
+def take_apart(episode: dict[str, Any]) -> tuple[dict[str, Any], list[MessageRow]]:
+    """Return an episode's body and the rows of its messages. The reverse of `assemble`. The episode is not changed."""
+    traces: list[dict[str, Any]] = []
     rows: list[MessageRow] = []
     for number, trace in enumerate(episode["traces"]):
-        for name in _FROM_EPISODE:
-            trace[name] = _ELSEWHERE
-        for position, message in enumerate(trace["messages"]):
+        messages: list[dict[str, Any]] = list(map(dict, trace["messages"]))
+        traces.append({**trace, **_FROM_EPISODE, "messages": messages})
+        for position, message in enumerate(messages):
             parent = message.get("parent", position - 1)
-            place = number, position, None if parent == NO_PARENT else parent, text_column(str(message["role"]))
-            rows.append((*place, *_take_text(message)))
-    return rows
+            role = text_column(message["role"])
+            rows.append((number, position, None if parent == NO_PARENT else parent, role, *_take_text(message)))
+    return episode | {"traces": traces}, rows
 
 
 def assemble(body: str, texts: Iterable[Sequence[Any]]) -> dict[str, Any]:

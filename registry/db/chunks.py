@@ -87,7 +87,7 @@ def summarize(run: int, lines: Mapping[int, bytes]) -> ChunkSummary:
     prompts: list[Row] = []
     suspects: list[tuple[int, list[tuple[int, int]]]] = []
     for number, line in sorted(lines.items()):
-        messages = bodies.take_apart(codec.loads(line))
+        _, messages = bodies.take_apart(codec.loads(line))
         if prompt := first_user_content(messages):
             prompts.append((run, number, prompt_digest(prompt)))
         blanks = [

@@ -50,7 +50,7 @@ def _each_key(dialect: str, name: str) -> sa.ColumnElement[Any]:
 
 
 class Lookup:
-    """Looks up many keys, with one search of an index for each. Given a list after IN, Postgres may read a whole run."""
+    """Searches an index once for each of many keys. Given a list after IN, Postgres may read a whole run instead."""
 
     def __init__(self, *searches: Callable[[sa.ColumnElement[Any]], "sa.Select[Any]"]) -> None:
         """Each search selects at most one value for a key, which is text. Their values are of one type."""

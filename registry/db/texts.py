@@ -121,7 +121,7 @@ def _first_content(role: str, order: Column, *conditions: Column) -> Column:
 
 
 def previews(connection: sa.Connection, run: int, numbers: Sequence[int], length: int) -> dict[int, dict[str, Any]]:
-    """Return the start of each episode's first user message as `prompt`, and of its last reply as `reply`."""
+    """Return the start of each episode's question as `prompt`, and of its last reply as `reply`."""
     prompt, reply = (
         sa.func.substr(_first_content(role, order, _message.content != ""), 1, length)
         for role, order in (("user", _message.position), ("assistant", _message.position.desc()))
@@ -130,11 +130,16 @@ def previews(connection: sa.Connection, run: int, numbers: Sequence[int], length
     found = {row[0]: {"prompt": row[1], "reply": row[2]} for row in connection.execute(query)}
     last = last_archived(connection, [run]).get(run, 0)
     for number, line in archived_lines(connection, run, sorted(number for number in numbers if number <= last)):
-        said = [(role, text) for trace, _, _, role, text, *_ in bodies.take_apart(codec.loads(line)) if not trace]
+        said = [(role, text) for trace, _, _, role, text, *_ in bodies.take_apart(codec.loads(line))[1] if not trace]
         found[number] = {
             name: next((text[:length] for role, text in order if text and role == wanted), None)
             for name, wanted, order in (("prompt", "user", said), ("reply", "assistant", said[::-1]))
         }
+    # `task_rows` holds a question that is not the first user message, as behind a few-shot example.
+    task = task_rows.c
+    asked = sa.select(task.episode, sa.func.substr(task.prompt, 1, length)).where(task.prompt != "")
+    for number, question in connection.execute(asked.where(task.run == run, task.episode.in_(numbers))):
+        found[number]["prompt"] = question
     return found
 
 
@@ -160,7 +165,7 @@ class PromptText(sa.TypeDecorator[str]):
     def __init__(self, connection: sa.Connection, run: int) -> None:
         super().__init__()
         lines = archived_lines(connection, run, range(1, last_archived(connection, [run]).get(run, 0) + 1))
-        prompts = {first_user_content(bodies.take_apart(codec.loads(line))) for _, line in lines}
+        prompts = {first_user_content(bodies.take_apart(codec.loads(line))[1]) for _, line in lines}
         self._by_digest = {prompt_digest(prompt): prompt for prompt in prompts if prompt}
 
     def process_result_value(self, value: str | None, dialect: sa.Dialect) -> str | None:
@@ -210,8 +215,8 @@ class Scanner(Protocol):
 def scan(connection: sa.Connection, runs: list[int], first: int, last: int, scanner: Scanner) -> None:
     """Give `scanner` the messages and the bodies that pass its filters, of these runs' episodes `first` to `last`."""
     batch = {"runs": runs, "first": first, "last": last}
-    messages, of_bodies = _MESSAGES.where(scanner.message_filter), _BODIES.where(scanner.body_filter)
-    with connection.execute(messages, batch, execution_options={"yield_per": 200}) as rows:
+    of_messages, of_bodies = _MESSAGES.where(scanner.message_filter), _BODIES.where(scanner.body_filter)
+    with connection.execute(of_messages, batch, execution_options={"yield_per": 200}) as rows:
         for row in rows:
             scanner.add_message(row)
     with connection.execute(of_bodies, batch, execution_options={"yield_per": 50}) as rows:
@@ -221,10 +226,10 @@ def scan(connection: sa.Connection, runs: list[int], first: int, last: int, scan
     for run, archived in last_archived(connection, runs).items():
         for episode, line in archived_lines(connection, run, range(first, min(last, archived) + 1)):
             if scanner.wants_json(line, has_messages=True):
-                fields = codec.loads(line)
-                for trace, position, _, *columns in bodies.take_apart(fields):
+                body, messages = bodies.take_apart(codec.loads(line))
+                for trace, position, _, *columns in messages:
                     scanner.add_message((run, episode, trace, position, *columns))
-                scanner.add_body(run, episode, fields)
+                scanner.add_body(run, episode, body)
 
 
 def is_archived(connection: sa.Connection, run_id: str) -> bool:

@@ -98,9 +98,9 @@ def unarchive_last_chunk(run: LockedRun) -> bool:
         return False
     body_values, message_values, lines = list[Row](), list[Row](), lines_of(chunk)
     for number, line in sorted(lines.items()):
-        fields = codec.loads(line)
-        message_values += [(run.key, number, *message) for message in bodies.take_apart(fields)]
-        body_values.append((run.key, number, codec.dumps(fields).decode()))
+        body, messages = bodies.take_apart(codec.loads(line))
+        message_values += [(run.key, number, *message) for message in messages]
+        body_values.append((run.key, number, codec.dumps(body).decode()))
     run.database.insert(run.connection, body_rows, body_values)
     run.database.insert(run.connection, message_rows, message_values)
     run.connection.execute(chunk_rows.delete().filter_by(run=run.key, last=chunk.last))

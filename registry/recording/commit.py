@@ -9,7 +9,6 @@ from ...layout import codec
 from ...layout.values import same
 from ..db import (
     BIG,
-    DERIVED_TABLES,
     INT,
     Lookup,
     Row,
@@ -156,10 +155,8 @@ def _insert(run: LockedRun, batch: list[PlainEpisode], last_rollouts: dict[int, 
         run.database.insert(run.connection, table, rows)
 
 
-def _body_and_messages(item: PlainEpisode) -> tuple[str, list[Any]]:
-    fields = item.fields
-    body = fields | {"traces": [trace | {"messages": list(map(dict, trace["messages"]))} for trace in fields["traces"]]}
-    messages = bodies.take_apart(body)
+def _body_and_messages(item: PlainEpisode) -> tuple[str, list[bodies.MessageRow]]:
+    body, messages = bodies.take_apart(item.fields)
     return codec.dumps(body, is_plain_json=item.is_plain_json).decode(), messages
 
 

@@ -18,8 +18,8 @@ from ..db import Database, episode_rows, run_rows
 from ..errors import MirrorError, StorageError
 from ..queries import episode_fields, is_archived, load_run, log_frames, log_size
 from ..records import Episode, Run
-from .contents import config_bytes, experiment_link, episode_files, own_directory
 from .archiving import unarchive_run
+from .contents import config_bytes, episode_files, experiment_link, own_directory
 from .rows import PlainEpisode
 
 _episode = episode_rows.c

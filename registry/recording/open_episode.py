@@ -14,8 +14,7 @@ from ...layout.names import sortable_id
 from ...layout.values import MAX_BYTES, too_large
 from ..errors import ConflictError, InputError, MirrorError, RunregError
 from ..queries import load_open_episode
-from ..records import Amendment, Call, Episode, Event, Failure, Fields, Sent, Trace
-from ..records.amendment import without_repeated_rewards
+from ..records import Amendment, Call, Episode, Event, Failure, Fields, Sent, Trace, without_repeated_rewards
 from .appender import Submission
 from .attachments import ArtifactFiles
 from .rows import plain_event

@@ -172,7 +172,9 @@ class Pricer:
             costs_more = tokens.cache_write_tokens > 0 and _writes_cost_more(model, _listed(model, provider), moment)
             if (cost := own.cost(tokens, writes_cost_more=costs_more)) is not None:
                 _set_cost(holder, cost, "config")
-        elif (listed := _listed(model, provider)) and (cost := table_cost(listed, tokens, usage.get("service_tier"), moment)):
+        elif (listed := _listed(model, provider)) and (
+            cost := table_cost(listed, tokens, usage.get("service_tier"), moment)
+        ):
             _set_cost(holder, cost, "table")
 
 

@@ -1,11 +1,8 @@
 """A registry that can be written to."""
 
-from ...layout.root import Root
 from ..queries import Reader
-from ..records import Run
 from ..store import Store
 from .ownership import require_unowned
-from .writer import reachable_root
 
 
 class ReadWriter(Reader):

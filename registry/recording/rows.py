@@ -6,9 +6,22 @@ from typing import NamedTuple
 
 from ...layout import codec
 from ...layout.values import MAX_BYTES, too_large
-from ..db import EPISODE_ITSELF, Row, count_column, real_column, row_of, slot_of, tables, text_column
+from ..db import EPISODE_ITSELF, Row, real_column, row_of, slot_of, tables, text_column
 from ..db.derived import derived_rows
-from ..records import Episode, Fields, Run, Secrets, Trace, add_null_keys, counted, episode_reward, failure_text, in_stored_order, turns_of, weighted_sum
+from ..records import (
+    Episode,
+    Fields,
+    Run,
+    Secrets,
+    Trace,
+    add_null_keys,
+    counted,
+    episode_reward,
+    failure_text,
+    in_stored_order,
+    turns_of,
+    weighted_sum,
+)
 from .totals import Figures, figures_of, usage_columns
 
 PART_TABLES = (tables.trace_rows, tables.call_rows, tables.score_rows, tables.artifact_rows, *tables.DERIVED_TABLES)
@@ -85,7 +98,9 @@ def plain_episode(run: Run, stamped: Fields, secrets: Secrets | None = None) -> 
     # Tuples, which the garbage collector stops visiting, since a batch holds thousands of them.
     parts = tuple(map(tuple, (traces, calls, scores, artifacts, *derived_rows(fields))))
     slot, is_plain_json = slot_of_episode(run, fields), codec.is_untagged(json)
-    return PlainEpisode(fields["id"], slot, rollout, rollout, fields, len(json), is_plain_json, figures_of(fields), parts)
+    return PlainEpisode(
+        fields["id"], slot, rollout, rollout, fields, len(json), is_plain_json, figures_of(fields), parts
+    )
 
 
 def _with_rewards(stamped: Fields) -> Fields:
@@ -222,7 +237,9 @@ def _artifact_rows(episode: Fields) -> list[Row]:
 def _seconds(record: Fields) -> float | None:
     if "started_at" not in record or "finished_at" not in record:
         return None
-    return (datetime.fromisoformat(record["finished_at"]) - datetime.fromisoformat(record["started_at"])).total_seconds()
+    return (
+        datetime.fromisoformat(record["finished_at"]) - datetime.fromisoformat(record["started_at"])
+    ).total_seconds()
 
 
 def _time_column(stored: str | None) -> str | None:

@@ -9,7 +9,20 @@ from ...layout.names import distinct_models, sortable_id
 from ...layout.root import FORMAT_VERSION
 from ...layout.values import MAX_BYTES, too_large
 from ..errors import ConflictError, InputError
-from ..records import NO_PARENT, Agent, Artifact, Fields, Run, Secrets, TrainableRule, counted, episode_reward, extract_images, in_stored_order, rfc3339, total_usage, weighted_sum, Episode
+from ..records import (
+    NO_PARENT,
+    Agent,
+    Artifact,
+    Episode,
+    Fields,
+    Run,
+    Secrets,
+    TrainableRule,
+    extract_images,
+    in_stored_order,
+    rfc3339,
+    total_usage,
+)
 from .attachments import ArtifactFiles
 from .prices import Pricer
 from .task_ids import TaskLike, identify_task

@@ -4,7 +4,7 @@ from typing import Any
 
 from ...layout.scratch import Scratch
 from ..errors import InputError
-from ..records import Fields, Task, hash_of_prompt, in_stored_order, prompt_of, task_hash
+from ..records import Fields, Task, content_of, hash_of_contents, in_stored_order, prompt_of, task_hash
 
 TaskLike = Task | str | int | dict[str, Any]
 
@@ -36,17 +36,26 @@ def identify_task(episode: Fields, given: TaskLike | None = None) -> Fields:
     if len(named) > 1:
         task = _fullest(named)
     if not task.get("hash"):
-        if not (prompt := task.get("prompt")):
-            prompt = prompt_of(traces[0]["messages"]) if traces else []
-        elif isinstance(prompt, str):
-            prompt = [{"role": "user", "content": prompt}]
-        task["hash"] = hash_of_prompt(prompt, task.get("answer"))
+        task["hash"] = hash_of_contents(_user_contents(task, traces), task.get("answer"))
     if not task["id"]:
         if not task["hash"]:
             reason = "The episode has no task: give it a task id, a prompt, or a trace with a user message."
             raise InputError(reason).at("task")
         task["id"] = task["hash"]
     return in_stored_order(Task, task)
+
+
+def _user_contents(task: Fields, traces: list[Fields]) -> list[Any]:
+    """Return the content of each user message in the task's prompt, or else in the first trace's prompt."""
+    if not (prompt := task.get("prompt")):
+        prompt = prompt_of(traces[0]["messages"]) if traces else []
+    elif isinstance(prompt, str):
+        return [prompt]
+    asked = [message for message in prompt if message["role"] == "user"]
+    if task["id"]:
+        return [message.get("content") for message in asked]
+    # The hash becomes the id, so it must also tell apart questions that stand in Gemini's `parts`.
+    return list(map(content_of, asked))
 
 
 def _fullest(named: list[Fields]) -> Fields:

@@ -28,7 +28,11 @@ def usage_columns(record: Fields) -> tuple[int | None, int | None, float | None]
     """Return the input tokens, the output tokens and the cost of a trace or a call, as columns hold them."""
     if (usage := record.get("usage")) is None:
         return None, None, None
-    return count_column(usage.get("input_tokens")), count_column(usage.get("output_tokens")), real_column(usage.get("cost"))
+    return (
+        count_column(usage.get("input_tokens")),
+        count_column(usage.get("output_tokens")),
+        real_column(usage.get("cost")),
+    )
 
 
 def figures_of(episode: Fields) -> Figures:

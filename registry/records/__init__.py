@@ -1,8 +1,8 @@
 """The records: a run holds episodes, and an episode holds traces."""
 
-from .amendment import Amendment
-from .base import Record, Values, explain
-from .episode import PLACEMENT, Artifact, Episode
+from .amendment import Amendment, without_repeated_rewards
+from .base import Fields, Record, Values, explain, in_stored_order, rfc3339
+from .episode import PLACEMENT, Artifact, Episode, add_null_keys
 from .event import Event, Sent
 from .fields import fields_of, flatten, value_number, value_text
 from .images import RASTER_TYPES, REFERENCE, extract_images, image_reference, inline_images, raster_type
@@ -21,6 +21,7 @@ from .parts import (
     ToolCallPart,
     ToolResultPart,
     citations_in,
+    content_of,
     images_in,
     message_text,
     part_text,
@@ -36,10 +37,11 @@ from .provenance import Agent, Env, Kind, RunRef
 from .reported import Reported, reported_by_source
 from .review import CORRECTED_REWARD, Entry, Exclusion, Label
 from .run import BraintrustLink, Ending, Run, Status, model_fields, tag_values, with_models
-from .scores import LONE_REWARD, Scores, weighted_sum
+from .scores import LONE_REWARD, Scores, counted, episode_reward, weighted_sum
 from .secrets import REDACTED, Secrets, holds_stand_in, redacted_settings
-from .task import Task, hashed_text, task_hash
+from .stored_form import stored_fields
+from .task import Task, hash_of_contents, hashed_text, task_hash
 from .tool_use import ToolUse, tool_uses
-from .trace import Call, Failure, TokenContext, Trace, answers_in, is_reply, question_in
+from .trace import Call, Failure, TokenContext, Trace, answers_in, failure_text, is_reply, question_in, turns_of
 from .trainable import TrainableRule, why_untrainable
-from .usage import Usage
+from .usage import Usage, total_usage

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, cast
 
+from .base import Fields
 from .episode import Artifact
 from .messages import Message
 
@@ -45,8 +46,8 @@ def image_reference(media_type: str, sha256: str, form: str = "url") -> str:
     return f"runreg-blob:{media_type};{form},{sha256}"
 
 
-def extract_images(messages: Iterable[Message], put: Callable[[bytes], str]) -> list[Artifact]:
-    """Move the large images of `messages` into blobs, and return an artifact for each."""
+def extract_images(messages: Iterable[Fields], put: Callable[[bytes], str]) -> list[Artifact]:
+    """Move the large images of messages, in their plain form, into blobs, and return an artifact for each."""
     found: dict[str, Artifact] = {}
 
     def store(text: str, media_type: str | None) -> str:
@@ -68,8 +69,8 @@ def extract_images(messages: Iterable[Message], put: Callable[[bytes], str]) -> 
         return image_reference(media_type, sha256, "url" if url else "base64")
 
     for message in messages:
-        if isinstance(message.content, list):
-            message.content = _map_parts(message.content, store)
+        if isinstance(content := message.get("content"), list):
+            message["content"] = _map_parts(content, store)
     return list(found.values())
 
 

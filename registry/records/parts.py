@@ -201,8 +201,7 @@ def parts_of(message: dict[str, Any], *, attachments: bool = True) -> list[Messa
         # A short cut for the commonest result, since recording reads every one.
         said = (TextPart(content),) if content else ()
         return [ToolResultPart(message.get("tool_call_id"), message.get("name"), said, content=content)]
-    if content is None:
-        content = as_list(extra.get("parts"))
+    content = content_of(message)
     if isinstance(content, str):
         parts: list[MessagePart] = [TextPart(content)] if content else []
     else:
@@ -220,6 +219,12 @@ def parts_of(message: dict[str, Any], *, attachments: bool = True) -> list[Messa
         parts = [_merged(repeated.get(part.id), part) if part.type == "tool_call" else part for part in parts]
         parts += [call for call in calls if call.id not in ids]
     return [*_reasoning_beside(message, extra, parts), *parts]
+
+
+def content_of(message: dict[str, Any]) -> str | list[Any]:
+    """Return a message's content as it is stored, which Gemini and OpenTelemetry give under the key `parts`."""
+    content = message.get("content")
+    return as_list(as_dict(message.get("extra")).get("parts")) if content is None else content
 
 
 def message_text(message: dict[str, Any]) -> str:

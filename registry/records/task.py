@@ -47,25 +47,27 @@ class Task(Part):
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=bytes.hex, check_circular=False).encode
 
 
-def hashed_text(message: Message) -> str:
-    """Return a message's text as hashes of tasks take it. Frozen, whereas `Message.text` learns new forms."""
-    if not isinstance(message.content, list):
-        return message.content or ""
-    return "\n".join(text for part in message.content if (text := part_text(part)) is not None)
+def hashed_text(content: str | list[Any] | None) -> str:
+    """Return the text of a message's content as hashes take it. Frozen, whereas `Message.text` learns new forms."""
+    if not isinstance(content, list):
+        return content or ""
+    return "\n".join(text for part in content if (text := part_text(part)) is not None)
 
 
 def task_hash(prompt: Iterable[Message], answer: Any) -> str | None:
-    """Hash the user's messages and the answer. None if the user says nothing.
+    """Hash the user's messages and the answer. None if the user says nothing."""
+    return hash_of_contents([message.content for message in prompt if message.role == "user"], answer)
+
+
+def hash_of_contents(contents: Iterable[str | list[Any] | None], answer: Any) -> str | None:
+    """Return `task_hash`, given the content of each of the user's messages.
 
     Frozen: stored runs are paired by this value. A different rule needs a new prefix.
     """
     turns: list[Any] = []
-    for message in prompt:
-        if message.role == "user":
-            parts = message.content if isinstance(message.content, list) else None
-            media = parts and [part for part in parts if part_text(part) is None]
-            text = hashed_text(message)
-            turns.append([text, *media] if media else text)
+    for content in contents:
+        media = isinstance(content, list) and [part for part in content if part_text(part) is None]
+        turns.append([hashed_text(content), *media] if media else hashed_text(content))
     if not turns:
         return None
     # The answer 4 and the answer "4" are one task, whether it came from JSON or from CSV.

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import Field, ModelWrapValidatorHandler, computed_field, model_validator
 
 from ...layout.root import FORMAT_VERSION
-from .base import Part, Record, Time, Values, empty
+from .base import Fields, Part, Record, Time, Values, empty
 from .messages import NO_PARENT, Message
 from .parts import ASSISTANT_ROLES
 from .prompt import prompt_length, question_of
@@ -34,7 +34,11 @@ class Failure(Part):
         return {"message": given} if isinstance(given, str) else given
 
     def __str__(self) -> str:
-        return ": ".join(filter(None, (self.type, self.message))) or "unknown error"
+        return failure_text(vars(self))
+
+
+def failure_text(failure: Fields) -> str:
+    return ": ".join(filter(None, (failure.get("type"), failure["message"]))) or "unknown error"
 
 
 class Call(Part):
@@ -72,6 +76,16 @@ class TokenContext:
 def is_reply(message: Message) -> bool:
     """Tell whether the model wrote a message, which it did not if the message is a few-shot example."""
     return message.role in ASSISTANT_ROLES and message.sampled is not False
+
+
+def turns_of(trace: Fields) -> int | None:
+    """Count how often the model answered in a trace, given its plain form."""
+    if calls := trace["calls"]:
+        return [call.get("error") for call in calls].count(None)
+    count = 0
+    for message in trace["messages"]:
+        count += message["role"] in ASSISTANT_ROLES and message.get("sampled") is not False
+    return count if trace["messages"] else None
 
 
 class Trace(Record):
@@ -118,11 +132,7 @@ class Trace(Record):
     @property
     def turns(self) -> int | None:
         """How often the model answered."""
-        if self.calls:
-            return sum(call.error is None for call in self.calls)
-        if not self.messages:
-            return None
-        return len([message for message in self.messages if is_reply(message)])
+        return turns_of({"calls": list(map(vars, self.calls)), "messages": list(map(vars, self.messages))})
 
     def prompt(self) -> list[Message]:
         """Return the messages that the model was shown before it first answered.

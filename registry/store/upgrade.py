@@ -156,15 +156,16 @@ class _RunUpgrade:
             try:
                 fields = bodies.assemble(stored.body, stored.texts)
                 rows = derived_rows(fields)
-                texts = {(row[0], row[1]): row[4:] for row in bodies.take_apart(fields)}
+                body, messages = bodies.take_apart(fields)
             except _DAMAGE:
                 continue
+            texts = {(row[0], row[1]): row[4:] for row in messages}
             stored_texts = {(text[0], text[1]): tuple(text[2:]) for text in stored.texts}
             if texts.keys() != stored_texts.keys():  # the episode has lost the row of a message
                 continue
             derived[stored.number] = rows
             if changed := {place: text for place, text in texts.items() if text != stored_texts[place]}:
-                self._store_texts(connection, stored, changed, codec.dumps(fields).decode())
+                self._store_texts(connection, stored, changed, codec.dumps(body).decode())
         self._store_derived(connection, derived)
 
     def _store_texts(

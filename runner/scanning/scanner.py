@@ -133,7 +133,6 @@ class _Scanner:
 
     def read_earlier_labels(self, *, replace: bool) -> None:
         """Keep reviewers' labels and this scan's own. Another scan's under the same name would mix with them."""
-        self.registry.store.upgrade()
         others: list[str] = []
         with self.registry.store.read() as connection:
             for label in newest_labels(connection, self.run.id, self.name):
@@ -158,7 +157,8 @@ class _Scanner:
 
     def _count(self, call: Call) -> None:
         trace = Trace.from_dict({"agent": {"model": self._report.model}, "calls": [call]})
-        self._pricer.price(trace)
+        self._pricer.price(fields := trace.to_dict())
+        trace = Trace.from_dict(fields)
         call.usage = trace.calls[0].usage
         self._spent.add(Episode.model_construct(status="ok", traces=[trace]))
         self._report.tokens, self._report.cost = self._spent.tokens, self._spent.cost or None

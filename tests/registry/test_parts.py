@@ -275,7 +275,7 @@ def test_a_message_of_any_shape_is_read_and_stored_whole(role, content, other):
     assert message.to_openai()["role"]
     assert openai_conversation([message.to_dict()])[0]
     fields = Episode(task="t", traces=[Trace(messages=[message])]).to_dict()
-    bodies.take_apart(fields)
+    fields, _ = bodies.take_apart(fields)
     assert fields["traces"][0]["messages"] == [message.to_dict()]
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runreg.layout import codec
-from runreg.registry import Episode, InputError, Message, Registry, Trace, Usage
+from runreg.registry import Episode, Message, Registry, RunregError, Trace, Usage
 from runreg.registry.recording import own_copy
 from runreg.registry.recording.validation import validated_fields
 from runreg.registry.records import stored_fields
@@ -63,9 +63,9 @@ MESSAGES = one_of(Message.user("model"), {"content": "no role"}) | st.builds(
     ),
     one_of("user", "assistant", Role.USER),
 )
-TASKS = one_of("t", 7, {"id": 7}, {"answer": None, "id": "t"}, {"prompt": "Q", "answer": (1, 2), "data": {"k": 1}}) | some(
-    prompt=st.lists(MESSAGES, max_size=1)
-)
+TASKS = one_of(
+    "t", 7, {"id": 7}, {"answer": None, "id": "t"}, {"prompt": "Q", "answer": (1, 2), "data": {"k": 1}}
+) | some(prompt=st.lists(MESSAGES, max_size=1))
 TRACES = one_of(Trace(rewards={"a": 1})) | some(
     messages=st.lists(MESSAGES, max_size=2),
     calls=st.lists(some(usage=USAGES, error=FAILURES, started_at=TIMES, finish_reason=one_of("length")), max_size=2),
@@ -94,8 +94,8 @@ EPISODES = st.builds(
 def outcome(read, fields):
     try:
         return codec.dumps(read(fields))
-    except InputError as error:
-        return str(error), error.field
+    except RunregError as error:
+        return str(error), vars(error)
 
 
 def without_computed(episode):
@@ -137,7 +137,7 @@ def test_what_is_stored_has_the_bytes_that_its_model_writes(memory_run, fields):
     _, run = memory_run
     try:
         submission = run.writer.appender.submit([run.writer.stamper.stamp(fields)])
-    except InputError:
+    except RunregError:
         return
     (saved,) = submission.result()
     assert submission.items[0].line == saved.to_json() + b"\n"
@@ -175,21 +175,35 @@ def test_each_column_holds_its_own_field(registry):
 
     assert_one_identity(registry, run.id, [saved])
     shared = {"run_id": run.id, "env_id": "web", "task_id": "task-id"}
-    assert registry.sql("select * from episodes")[0].items() >= (
-        shared
-        | {"id": "episode-id", "task_hash": "task-hash", "model": "m", "rollout": 4, "group_id": "group", "step": 5}
-        | {"status": "error", "error": "of the episode", "reward": 1.75, "dir": saved.dir, "seconds": 3, "revision": 1}
-        | {"started_at": "2026-07-01 00:00:00.000000+00:00", "finished_at": "2026-07-01 00:00:03.000000+00:00"}
-    ).items()
-    assert registry.sql("select * from traces")[0].items() >= (
-        shared
-        | {"id": "trace-id", "agent": "judge", "model": "other", "trainable": False, "reward": 1.5, "turns": 2}
-        | {"finish_reason": "length", "is_truncated": True, "stop_condition": "max_turns", "seconds": 2}
-        | {"input_tokens": 21, "output_tokens": 22, "cost": 0.23, "error": "Late: of the trace"}
-    ).items()
-    assert registry.sql("select * from calls where position = 0")[0].items() >= (
-        usage | {"model": "called", "finish_reason": "stop", "seconds": 1.5, "error": "of the call"}
-    ).items()
+    assert (
+        registry.sql("select * from episodes")[0].items()
+        >= (
+            shared
+            | {"id": "episode-id", "task_hash": "task-hash", "model": "m", "rollout": 4, "group_id": "group", "step": 5}
+            | {
+                "status": "error",
+                "error": "of the episode",
+                "reward": 1.75,
+                "dir": saved.dir,
+                "seconds": 3,
+                "revision": 1,
+            }
+            | {"started_at": "2026-07-01 00:00:00.000000+00:00", "finished_at": "2026-07-01 00:00:03.000000+00:00"}
+        ).items()
+    )
+    assert (
+        registry.sql("select * from traces")[0].items()
+        >= (
+            shared
+            | {"id": "trace-id", "agent": "judge", "model": "other", "trainable": False, "reward": 1.5, "turns": 2}
+            | {"finish_reason": "length", "is_truncated": True, "stop_condition": "max_turns", "seconds": 2}
+            | {"input_tokens": 21, "output_tokens": 22, "cost": 0.23, "error": "Late: of the trace"}
+        ).items()
+    )
+    assert (
+        registry.sql("select * from calls where position = 0")[0].items()
+        >= (usage | {"model": "called", "finish_reason": "stop", "seconds": 1.5, "error": "of the call"}).items()
+    )
 
 
 def test_two_questions_behind_one_few_shot_example_are_two_tasks(registry):
