@@ -1,4 +1,4 @@
-"""Mark every run's derived rows as out of date, and start the search index anew.
+"""Mark every run's derived rows as out of date, add links, and start the search index anew.
 
 The upgrade derives the rows afterwards, in batches: `run_rows.derived` says how far it has come in each run.
 
@@ -16,6 +16,8 @@ from sqlalchemy.schema import SchemaItem
 revision = "0003"
 down_revision = "0002"
 
+NAME = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
 
 def integers(names: str) -> list[SchemaItem]:
     return [sa.Column(name, sa.Integer(), nullable=False) for name in names.split()]
@@ -27,6 +29,25 @@ def upgrade() -> None:
     op.create_index("runs_to_derive", "run_rows", ["run"], sqlite_where=behind, postgresql_where=behind)
     op.execute("drop index if exists runs_to_fill")
     replace_search_index()
+    create_links()
+
+
+def create_links() -> None:
+    """The rows come from the runs' records when the upgrade derives them, which links earlier rescores."""
+    op.create_table(
+        "link_rows",
+        *integers("run position"),
+        sa.Column("relation", NAME, nullable=False),
+        sa.Column("target", NAME, nullable=False),
+        sa.Column("step", sa.BigInteger()),
+        sa.PrimaryKeyConstraint("run", "position"),
+        sa.ForeignKeyConstraint(["run"], ["run_rows.run"], ondelete="CASCADE"),
+    )
+    op.create_index("links_by_target", "link_rows", ["target"])
+    op.execute(
+        "create view links as select r.id as run_id, x.relation, x.target, x.step "
+        "from link_rows x join run_rows r on r.run = x.run"
+    )
 
 
 def replace_search_index() -> None:

@@ -1,8 +1,18 @@
-"""Make the rows behind `fields`, `settings`, `tasks` and `tool_calls`. They repeat what the records say."""
+"""Make the rows behind `fields`, `settings`, `links`, `tasks` and `tool_calls`. They repeat what records say."""
 
 from typing import Any
 
-from ..records import fields_of, flatten, prompt_of, question_of, question_text, tool_uses, value_number, value_text
+from ..records import (
+    fields_of,
+    flatten,
+    links_of,
+    prompt_of,
+    question_of,
+    question_text,
+    tool_uses,
+    value_number,
+    value_text,
+)
 from .bodies import first_user_text
 from .rows import Row
 from .types import text_column
@@ -17,6 +27,12 @@ def derived_rows(episode: dict[str, Any]) -> tuple[list[Row], ...]:
         _task_rows(episode),
         _tool_call_rows(episode["traces"]),
     )
+
+
+def derived_run_rows(run: dict[str, Any]) -> tuple[list[Row], ...]:
+    """Return the rows of a run's record in each of `RUN_DERIVED_TABLES`, without their leading `run`."""
+    links = [(at, link.relation, text_column(link.target), link.step) for at, link in enumerate(links_of(run))]
+    return value_rows(run["config"]), links
 
 
 def value_rows(values: dict[str, Any]) -> list[Row]:

@@ -200,6 +200,16 @@ setting_rows = sa.Table(
     *_key("run_rows", "run", "position"),
 )
 
+link_rows = sa.Table(
+    "link_rows",
+    metadata,
+    *_columns(INT, "run position", null=False),
+    *_columns(NAME, "relation target", null=False),
+    *_columns(BIG, "step"),
+    *_key("run_rows", "run", "position"),
+    sa.Index("links_by_target", "target"),
+)
+
 # `prompt` is NULL if it is the first trace's first user message. With no answer either, there is no row.
 task_rows = _episode_part("task_rows", "", *_columns(TEXT, "prompt answer"))
 
@@ -312,6 +322,7 @@ gram_rows = sa.Table(
 )
 
 DERIVED_TABLES = (field_rows, task_rows, tool_call_rows)
+RUN_DERIVED_TABLES = (setting_rows, link_rows)
 EPISODE_TABLES = (
     *(episode_rows, body_rows, trace_rows, call_rows, score_rows, message_rows, artifact_rows),
     *(*DERIVED_TABLES, archived_prompt_rows),

@@ -104,6 +104,12 @@ open_episodes = _view(
 archived_runs = _view(
     "archived_runs", "The runs whose text is compressed, and so is not in messages.", tables.chunk_rows, "run_id"
 )
+links = _view(
+    "links",
+    "How runs are related. A rescore has the relation rescores, with the rescored run's id as its target.",
+    tables.link_rows,
+    "run_id relation target step",
+)
 
 VIEWS = tuple(_metadata.tables.values())
 

@@ -138,7 +138,7 @@ def table_cost(model: "ModelInfo", tokens: Tokens, tier: str | None, moment: dat
 class Pricer:
     def __init__(self, run: Run) -> None:
         self._run = run
-        is_imported = run.source is not None and not run.parent_run_id
+        is_imported = run.source is not None and not run.rescores
         self._own = read_prices(None if is_imported else run.config.get("prices"))
 
     def price(self, trace: Fields) -> None:

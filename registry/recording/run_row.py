@@ -6,8 +6,18 @@ import sqlalchemy as sa
 
 from ...layout import codec
 from ..catalog import TOTALS
-from ..db import EPISODE_TABLES, SUMS, Database, Statement, model_rows, run_rows, setting_rows, tag_rows, text_column
-from ..db.derived import value_rows
+from ..db import (
+    EPISODE_TABLES,
+    RUN_DERIVED_TABLES,
+    SUMS,
+    Database,
+    Statement,
+    model_rows,
+    run_rows,
+    tag_rows,
+    text_column,
+)
+from ..db.derived import derived_run_rows
 from ..errors import NotFoundError
 from ..records import Run
 from .totals import Totals
@@ -57,9 +67,9 @@ class LockedRun:
     def update(self, run: Run, **columns: Any) -> None:
         """Store a changed record, and set any further `columns`."""
         self.connection.execute(_UPDATE.values(columns) if columns else _UPDATE, {"key": self.key, **run_columns(run)})
-        for table in (tag_rows, setting_rows):
+        for table in (tag_rows, *RUN_DERIVED_TABLES):
             self.connection.execute(table.delete().filter_by(run=self.key))
-        _insert_tags_and_settings(self.database, self.connection, self.key, run)
+        _insert_rows_of_record(self.database, self.connection, self.key, run)
 
     def delete(self) -> None:
         for table in (run_rows, *EPISODE_TABLES):
@@ -74,9 +84,10 @@ def run_columns(run: Run) -> dict[str, Any]:
     return values | texts | {"body": codec.dumps(body).decode()}
 
 
-def _insert_tags_and_settings(database: Database, connection: sa.Connection, key: int, run: Run) -> None:
+def _insert_rows_of_record(database: Database, connection: sa.Connection, key: int, run: Run) -> None:
     database.insert(connection, tag_rows, [(key, name, text_column(value)) for name, value in run.tags.items()])
-    database.insert(connection, setting_rows, [(key, *setting) for setting in value_rows(run.config)])
+    for table, rows in zip(RUN_DERIVED_TABLES, derived_run_rows(vars(run)), strict=True):
+        database.insert(connection, table, [(key, *row) for row in rows])
 
 
 def insert_run(database: Database, connection: sa.Connection, run: Run, owner: str | None) -> None:
@@ -84,4 +95,4 @@ def insert_run(database: Database, connection: sa.Connection, run: Run, owner: s
     insert = run_rows.insert().values(heartbeat_at=database.now, owner=owner).returning(_run.run)
     key = connection.execute(insert, run_columns(run) | Totals().columns() | fresh).scalar_one()
     database.insert(connection, model_rows, [(key, at, text_column(model)) for at, model in enumerate(run.models)])
-    _insert_tags_and_settings(database, connection, key, run)
+    _insert_rows_of_record(database, connection, key, run)

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 from ...layout.names import RUN_ID, distinct_models
 from ...layout.root import FORMAT_VERSION
 from .base import Part, Record, Time, Values
+from .links import links_of
 from .provenance import Env, Kind
 from .usage import Count
 
@@ -102,11 +103,16 @@ class Run(Record):
         return self.braintrust.experiment_url if self.braintrust else None
 
     @property
+    def rescores(self) -> str | None:
+        """The id of the run whose episodes this run scored again, if this run is a rescore."""
+        return next((link.target for link in links_of(vars(self)) if link.relation == "rescores"), None)
+
+    @property
     def ending(self) -> Ending:
         return Ending(self.status, self.error, self.finished_at)
 
     def changed(self, fields: dict[str, Any]) -> Self:
-        """Internal: return a validated copy with these fields."""
+        """Return a validated copy of the record with these fields. Nothing is stored."""
         return self.from_dict(self.__dict__ | fields)
 
     def to_dict(self) -> dict[str, Any]:

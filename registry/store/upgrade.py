@@ -17,6 +17,7 @@ import sqlalchemy as sa
 from ...layout import codec
 from ..db import (
     DERIVED_TABLES,
+    RUN_DERIVED_TABLES,
     SUMS,
     Database,
     Row,
@@ -27,11 +28,10 @@ from ..db import (
     message_rows,
     read_sums,
     run_rows,
-    setting_rows,
     sums_text,
     trace_rows,
 )
-from ..db.derived import derived_rows, value_rows
+from ..db.derived import derived_rows, derived_run_rows
 from ..db.tables import archived_prompt_rows, chunk_rows
 from ..db.texts import Pages, StoredEpisode
 from ..errors import StorageError
@@ -93,7 +93,7 @@ class _RunUpgrade:
         if row is None or row.derived >= self._last:  # another process has deleted or upgraded the run
             return True
         if row.derived < 0:
-            self._derive_settings(connection, row.body)
+            self._derive_from_record(connection, row.body)
         if chunk := chunks.chunk_holding(connection, self._run, row.derived + 1):
             self._derive_chunk(connection, chunk)
             derived = chunk.last
@@ -111,13 +111,15 @@ class _RunUpgrade:
         self.progress = min(derived, self._last) - self._start
         return derived >= self._last
 
-    def _derive_settings(self, connection: sa.Connection, body: str) -> None:
+    def _derive_from_record(self, connection: sa.Connection, body: str) -> None:
+        """Derive the run's settings and links."""
         try:
-            settings = [(self._run, *setting) for setting in value_rows(codec.loads(body)["config"])]
+            derived = derived_run_rows(codec.loads(body))
         except _DAMAGE:
             return
-        connection.execute(setting_rows.delete().filter_by(run=self._run))
-        self._database.insert(connection, setting_rows, settings)
+        for table, rows in zip(RUN_DERIVED_TABLES, derived, strict=True):
+            connection.execute(table.delete().filter_by(run=self._run))
+            self._database.insert(connection, table, [(self._run, *row) for row in rows])
 
     def _with_truncation(self, connection: sa.Connection, stored: str, last_episode: int) -> str:
         """Add the counts of truncated traces to a run's sums, unless they are there.
