@@ -47,7 +47,7 @@ def test_a_row_that_cannot_be_stored_is_refused_before_any_call(
     ids=["plain", "streamed", "packed", "error", "anthropic", "redirect"],
 )
 def test_a_reply_over_the_limit_is_an_error_and_is_not_asked_for_again(run_eval, server, monkeypatch, reply, flags):
-    monkeypatch.setattr("runreg.runner.client.sdk.MAX_REPLY_BYTES", LIMIT)
+    monkeypatch.setattr("runreg.runner.client.connections.MAX_REPLY_BYTES", LIMIT)
     server.answer = lambda request: reply
     _, (episode,) = run_eval("reverse-text", num_tasks=1, num_rollouts=1, **flags)
     assert (episode.status, episode.reward, len(server.requests)) == ("error", None, 1)
