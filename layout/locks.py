@@ -1,16 +1,22 @@
 """File locks."""
 
 import os
-import sys
 from collections.abc import Generator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .errors import StorageError
 
-LOCK_SECONDS = 600
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
-_held: set[int] = set()
+LOCK_SECONDS = 600
+_MOST_IDLE = 256
+
+_idle: "dict[tuple[int, Path], BaseFileLock]" = {}
+"""Released locks, kept because making a lock costs half as much as taking it. A forked child must make its own, so the
+key has the process id. A lock leaves this table while it is held, so no two holders ever share one."""
 
 
 @contextmanager
@@ -26,44 +32,20 @@ def locked(path: Path) -> Generator[None]:
 
 def take(path: Path, release: ExitStack, seconds: float) -> bool:
     """Hold the lock until `release` closes. Return False if it was not free within that time."""
-    if not _take_if_free(path, release):
-        from filelock import FileLock, Timeout
+    from filelock import FileLock, Timeout  # not at the top, where commands that only read would pay for the import
 
-        try:
-            release.enter_context(FileLock(path).acquire(timeout=seconds, poll_interval=0.003))
-        except Timeout:
-            return False
+    key = (os.getpid(), path)
+    lock = _idle.pop(key, None) or FileLock(path, thread_local=False)
+    try:
+        lock.acquire(timeout=seconds, poll_interval=0.003)
+    except Timeout:
+        return False
+    release.callback(_release, key, lock)
     return True
 
 
-def _take_if_free(path: Path, release: ExitStack) -> bool:
-    """Take the very lock that filelock takes, if it is free. filelock's bookkeeping would slow `record` by a tenth."""
-    if sys.platform == "win32":
-        return False
-    import fcntl
-
-    def close(descriptor: int) -> None:
-        if descriptor in _held:
-            _held.discard(descriptor)
-            with suppress(OSError):
-                fcntl.flock(descriptor, fcntl.LOCK_UN)
-            os.close(descriptor)
-
-    with suppress(OSError), ExitStack() as attempt:
-        _held.add(descriptor := os.open(path, os.O_RDWR | os.O_NOFOLLOW))
-        attempt.callback(close, descriptor)
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if os.fstat(descriptor).st_nlink:  # a file that was removed meanwhile keeps nobody out
-            release.push(attempt.pop_all())
-            return True
-    return False
-
-
-def _close_in_child() -> None:
-    """Close what `_take_if_free` holds, or a forked child would keep the lock after its parent's death."""
-    while _held:
-        os.close(_held.pop())
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_close_in_child)
+def _release(key: tuple[int, Path], lock: "BaseFileLock") -> None:
+    lock.release()
+    if len(_idle) >= _MOST_IDLE:
+        _idle.clear()
+    _idle[key] = lock

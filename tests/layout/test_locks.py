@@ -1,7 +1,9 @@
 import os
+import shutil
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from multiprocessing import get_context
 
 import filelock
@@ -10,17 +12,43 @@ import pytest
 from runreg.layout import locks
 from runreg.layout.errors import StorageError
 
+from support.waiting import wait_until
 
-def test_the_quick_way_and_filelocks_keep_each_other_out(tmp_path, monkeypatch):
+
+def is_free(path):
+    with ExitStack() as release:
+        return locks.take(path, release, 0)
+
+
+def test_a_lock_keeps_out_other_threads_its_own_thread_and_other_users_of_filelock(tmp_path, monkeypatch):
     path, other = tmp_path / "new" / "a.lock", filelock.FileLock(tmp_path / "new" / "a.lock")
     monkeypatch.setattr(locks, "LOCK_SECONDS", 0.05)
-    for is_quick in (False, True):  # the first makes the file
-        with locks.locked(path):
-            assert bool(locks._held) == is_quick
-            with pytest.raises(filelock.Timeout):
-                other.acquire(timeout=0)
-    with other, ThreadPoolExecutor(1) as pool, pytest.raises(StorageError, match="has held"):
-        pool.submit(locks.locked(path).__enter__).result()
+    with ThreadPoolExecutor(1) as pool:
+        for _ in ("a new lock", "a reused lock"):
+            with locks.locked(path):
+                assert (is_free(path), pool.submit(is_free, path).result()) == (False, False)
+                with pytest.raises(filelock.Timeout):
+                    other.acquire(timeout=0)
+            assert pool.submit(is_free, path).result()
+    with other, pytest.raises(StorageError, match="has held"), locks.locked(path):
+        pass
+
+
+def test_a_lock_whose_file_was_removed_locks_the_new_file(tmp_path):
+    path = tmp_path / "locks" / "a.lock"
+    assert is_free(path)
+    shutil.rmtree(path.parent)
+    with locks.locked(path), pytest.raises(filelock.Timeout):
+        filelock.FileLock(path).acquire(timeout=0)
+
+
+def test_a_forked_child_takes_a_lock_that_its_parent_has_used(tmp_path):
+    path = tmp_path / "a.lock"
+    assert is_free(path)
+    child = get_context("fork").Process(target=lambda: os._exit(0 if is_free(path) else 1))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
 
 
 def die_holding(path, child_id):
@@ -28,7 +56,8 @@ def die_holding(path, child_id):
         if (forked := os.fork()) == 0:
             time.sleep(60)
             os._exit(0)
-        child_id.write_text(str(forked))
+        child_id.with_suffix(".new").write_text(str(forked))
+        child_id.with_suffix(".new").rename(child_id)
         os._exit(0)
 
 
@@ -36,10 +65,10 @@ def test_a_forked_child_does_not_keep_its_dead_parents_lock(tmp_path, monkeypatc
     monkeypatch.setattr(locks, "LOCK_SECONDS", 20)
     (path := tmp_path / "a.lock").touch()
     get_context("fork").Process(target=die_holding, args=(path, tmp_path / "id")).start()
-    while not ((tmp_path / "id").exists() and (child := (tmp_path / "id").read_text())):
-        time.sleep(0.01)
+    wait_until((tmp_path / "id").exists)
+    child = int((tmp_path / "id").read_text())
     try:
         with locks.locked(path):
-            os.kill(int(child), 0)  # it still lives
+            os.kill(child, 0)  # the child still lives
     finally:
-        os.kill(int(child), signal.SIGKILL)
+        os.kill(child, signal.SIGKILL)
