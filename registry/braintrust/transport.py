@@ -1,15 +1,15 @@
 """Requests to Braintrust: retried where that can help, never redirected, and with the key kept out of every error."""
 
-import http.client
 import json
 import logging
-import urllib.error
-import urllib.request
 from contextlib import suppress
 from time import sleep
 from typing import Any
 
+import httpx2
+
 from ...layout.certificates import trusted_certificates
+from ...layout.proxies import proxy_for
 from ...layout.retry import Backoff, retry_after
 from ..errors import RunregError
 from ..records import Secrets
@@ -45,17 +45,11 @@ class BraintrustError(RunregError):
         return BraintrustError(f"{self} {sentence}", self.status)
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        """Refuse the redirect, since urllib would send the key along to wherever it points."""
-
-
 class Transport:
     def __init__(self, key: str) -> None:
         self.secrets = Secrets([key])
         self._headers = {"Authorization": f"Bearer {key}", "Accept": "application/json", "User-Agent": "runreg"}
-        https = urllib.request.HTTPSHandler(context=trusted_certificates())
-        self._opener = urllib.request.build_opener(_NoRedirects, https)
+        self._trusted = trusted_certificates()
 
     def request(self, method: str, url: str, body: bytes | None = None) -> Any:
         """Return the answer's JSON. The request must be safe to repeat, since a lost answer looks like a failure."""
@@ -76,16 +70,25 @@ class Transport:
 
     def _send(self, method: str, url: str, body: bytes | None) -> Any:
         headers = self._headers | ({"Content-Type": "application/json"} if body else {})
-        request = urllib.request.Request(url, body, headers, method=method)
         what = f"{method} {url.partition('?')[0]}"
         try:
-            with self._opener.open(request, timeout=TIMEOUT_SECONDS) as response:
-                status, data = response.status, response.read()
-        except urllib.error.HTTPError as refusal:
-            with refusal:
-                raise self._refused(what, refusal) from None
-        except (OSError, http.client.HTTPException) as error:
-            reason = self._excerpt(str(getattr(error, "reason", error)))
+            with httpx2.stream(
+                method,
+                url,
+                content=body,
+                headers=headers,
+                follow_redirects=False,
+                proxy=proxy_for(url, use_all_proxy=False),
+                trust_env=False,
+                verify=self._trusted,
+                timeout=TIMEOUT_SECONDS,
+            ) as response:
+                if not response.is_success:
+                    raise self._refused(what, response)
+                status, data = response.status_code, response.read()
+        # httpx raises the last two for a proxy whose scheme it does not know, or needs another package for.
+        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, ImportError) as error:
+            reason = self._excerpt(str(error) or type(error).__name__)
             raise BraintrustError(f"Braintrust gave no answer to {what}: {reason}.") from None
         try:
             return json.loads(data)
@@ -96,10 +99,10 @@ class Transport:
                 status,
             ) from None
 
-    def _refused(self, what: str, refusal: urllib.error.HTTPError) -> BraintrustError:
-        status, said, advice = refusal.code, "", _ADVICE.get(refusal.code, "")
-        with suppress(OSError, http.client.HTTPException):  # the status says enough
-            said = refusal.read(2**16).decode(errors="replace")
+    def _refused(self, what: str, refusal: httpx2.Response) -> BraintrustError:
+        status, said, advice = refusal.status_code, "", _ADVICE.get(refusal.status_code, "")
+        with suppress(httpx2.HTTPError):  # the status says enough
+            said = next(refusal.iter_bytes(2**16), b"").decode(errors="replace")
         if 300 <= status < 400:
             said = f"a redirect to {refusal.headers.get('Location')}"
             advice = "The key follows no redirect. If that host is right, name it in BRAINTRUST_API_URL."

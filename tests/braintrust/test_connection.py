@@ -1,5 +1,6 @@
 """Where requests go, when they are repeated, and where the key never goes."""
 
+import os
 import ssl
 import traceback
 from datetime import UTC, datetime, timedelta
@@ -136,3 +137,14 @@ def test_the_systems_certificates_are_trusted(waits, monkeypatch):
         authority.configure_trust(keychain := ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
         monkeypatch.setattr(truststore, "SSLContext", lambda _: keychain)
         assert Transport(KEY).request("GET", url) == {"objects": []}
+
+
+def test_a_proxy_is_used_unless_the_host_is_exempt(other_host, waits, monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HTTP_PROXY", other_host.url)
+    other_host.fault = lambda request: Raw(200, {"through": "the proxy"})
+    with BraintrustServer() as direct:
+        assert Transport(KEY).request("GET", f"{direct.url}/v1/project") == {"through": "the proxy"}
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        assert Transport(KEY).request("GET", f"{direct.url}/v1/project") == {"objects": []}
