@@ -68,7 +68,7 @@ def _options(
 
 
 def build_app(asked: str | None = None) -> typer.Typer:
-    """Build the `runs` command. If `asked` names one of `COMMANDS`, load only that one, which starts sooner."""
+    """Build the `runs` command. Given its first argument as `asked`, load only what that argument can run."""
     app = typer.Typer(
         help="Run LLM evals, keep every result, and query them.",
         epilog="Every command takes --root DIR and --db URL. --debug shows the traceback of an error.",
@@ -85,6 +85,10 @@ def build_app(asked: str | None = None) -> typer.Typer:
     )
     for name in [asked] if asked in COMMANDS else COMMANDS:
         function = getattr(import_module(f".commands.{COMMANDS[name]}", __package__), COMMANDS[name])
+        if name in _TAKE_SETTINGS and asked in (name, "--", None):  # a list of commands needs no flags, nor the runner
+            from .flags import with_setting_flags
+
+            function = with_setting_flags(name, function)
         app.command(name, cls=SettingsCommand if name in _TAKE_SETTINGS else None)(function)
     app.add_typer(db.app, name="db")
     return app
@@ -117,7 +121,7 @@ def run() -> None:
     try:
         try:
             arguments = _store_options_last(arguments)
-            build_app(arguments[0] if arguments else None)(args=arguments, prog_name="runs")
+            build_app(arguments[0] if arguments else "")(args=arguments, prog_name="runs")
         finally:
             sys.stdout.flush()
     except SystemExit as ending:

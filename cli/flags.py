@@ -1,31 +1,58 @@
-"""Turn the flags that `EvalConfig` declares into Typer's. Import it late: it loads the runner."""
+"""Turn the flags that `EvalConfig` declares into parameters for Typer. Import this module late: it loads the runner."""
 
-from inspect import Parameter, Signature
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
 from ..runner.config.declarations import Flag, Rule
 from ..runner.config.model import EvalConfig, scan_settings, settings_with
+from .settings import FLAGS
 
 
-def declared_params(command: str) -> list[Any]:
-    """The command's parameters for settings, those with a short name first. Each is named `FIELD` or `FIELD__KEY`."""
+def with_setting_flags(command: str, function: Callable[..., None]) -> Callable[..., None]:
+    """Return a command's function with a further parameter for each setting, since Typer takes flags from a signature.
+
+    `function` gets the values of these parameters from `settings_of(ctx)`.
+    """
+    settings = _setting_parameters(command)
+    own = [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in signature(function).parameters.values()]
+
+    def run(**values: Any) -> None:
+        values["ctx"].meta[FLAGS] = {parameter.name: values.pop(parameter.name) for parameter in settings}
+        function(**values)
+
+    run.__doc__ = function.__doc__
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*settings, *own)}
+    run.__signature__ = Signature([*settings, *own])  # pyright: ignore[reportFunctionMemberAccess]
+    return run
+
+
+def _setting_parameters(command: str) -> list[Parameter]:
+    """The command's parameters for settings, those with a short flag first. Each is named `FIELD` or `FIELD__KEY`."""
     may_change = {
         "eval": EvalConfig.model_fields,
         "resume": settings_with(Rule.RESUME),
         "rescore": settings_with(Rule.RESCORE),
         "scan": scan_settings(),
     }[command]
-    annotations: dict[str, Any] = {}
+    flags: dict[str, tuple[Flag, Any]] = {}
     for name, field in EvalConfig.model_fields.items():
         for flag in field.metadata:
             if isinstance(flag, Flag) and _is_offered(flag, command, may_change=name in may_change):
-                # One that may not change is accepted only so that a change is refused by name, and a repeat is fine.
+                # A setting that may not change has a hidden flag, so that a change is refused by name.
                 info = _parameter_info(flag, hidden=name not in may_change)
                 kind = flag.type or _plain_type(field.annotation)
-                annotations[f"{name}__{flag.key}" if flag.key else name] = Annotated[kind | None, info]
-    return sorted(_params_of(annotations), key=lambda param: all(len(name) > 2 for name in param.opts))
+                flags[f"{name}__{flag.key}" if flag.key else name] = flag, Annotated[kind | None, info]
+    return [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=flags[name][1])
+        for name in sorted(flags, key=lambda name: not _has_short_name(flags[name][0]))
+    ]
+
+
+def _has_short_name(flag: Flag) -> bool:
+    return any(len(word) == 2 and word.startswith("-") for word in flag.usage.split())
 
 
 def _is_offered(flag: Flag, command: str, *, may_change: bool) -> bool:
@@ -49,17 +76,3 @@ def _plain_type(annotation: Any) -> Any:
     if origin is list:
         return list[_plain_type(arguments[0])]
     return _plain_type(arguments[0]) if arguments else annotation
-
-
-def _params_of(annotations: dict[str, Any]) -> list[Any]:
-    """Typer builds parameters only from a function's signature, so give it a function that has these."""
-
-    def function() -> None: ...
-
-    parameters = [
-        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind) for name, kind in annotations.items()
-    ]
-    function.__signature__, function.__annotations__ = Signature(parameters), annotations  # pyright: ignore[reportFunctionMemberAccess]
-    app = typer.Typer(add_completion=False)
-    app.command()(function)
-    return typer.main.get_command(app).params

@@ -15,6 +15,9 @@ from typer.core import TyperCommand
 from ..layout.errors import InputError
 from ..layout.values import as_dict
 
+FLAGS = "runreg.flags"
+"""The key of `ctx.meta` that holds the values of the declared flags."""
+_OTHER_SETTINGS = "runreg.other_settings"
 _TEXT_TABLES = ("headers", "tags", "subset_scorers")
 _SHORT = {"-a": "--args", "-x": "--extra_env_kwargs", "-S": "--sampling"}
 _TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
@@ -24,21 +27,14 @@ log = logging.getLogger("runreg")
 
 
 class SettingsCommand(TyperCommand):
-    """A command that also takes settings, which its function gets from `settings_of`.
-
-    Their flags are added only when it is run, so that other commands do not load the runner.
-    """
+    """A command that also takes dotted flags and `@ FILE`. Its function gets all settings from `settings_of`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        from .flags import declared_params
-
-        declared = declared_params(str(self.name))
-        self.params = [*declared, *self.params]
         args, files, dotted = self._split(args)
         given = self._values(args)
         rest = super().parse_args(ctx, args)
         _warn_of_repeats([*given, *(item for flag, text in dotted for item in _leaves(_dotted_setting(flag, text)))])
-        ctx.meta["settings"] = files, {param.name: ctx.params.pop(param.name) for param in declared}, dotted
+        ctx.meta[_OTHER_SETTINGS] = files, dotted
         return rest
 
     def _values(self, args: list[str]) -> list[tuple[str, Any]]:
@@ -158,9 +154,9 @@ def settings_of(ctx: typer.Context) -> dict[str, Any]:
     """The settings that a `SettingsCommand` was given. Flags win over files, and a later file over an earlier one."""
     from ..runner.config.file import merged, read_config_file
 
-    files, flags, dotted = ctx.meta["settings"]
+    files, dotted = ctx.meta[_OTHER_SETTINGS]
     layers = [read_config_file(Path(path)) for path in files]
-    for name, value in flags.items():
+    for name, value in ctx.meta[FLAGS].items():
         if value not in (None, (), []):
             layers.append(_nested(name.split("__"), _flag_value(name, value)))
     layers += [_dotted_setting(flag, text) for flag, text in dotted]
