@@ -1,83 +1,88 @@
-"""Copy the bytes of an httpx response as its reader takes them, by replacing two methods of that one object."""
+"""Have a response recorded: at once if httpx has read it, and else as the program reads its stream."""
 
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import aclosing, closing
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from .call_recorder import OpenCall
+import httpx2
+
+from .attempt import Attempt
+from .awaitable import awaitable
+from .call_recorder import CallRecorder
 
 
-class Tap:
-    """Records the call when the response ends, fails or is closed."""
+def record_response(recorder: CallRecorder, attempt: Attempt, response: httpx2.Response) -> None:
+    _note(recorder, attempt, response)
+    if response.is_closed:
+        recorder.end(attempt)
+    else:
+        response.stream = _Tap(recorder, attempt, response.stream)
 
-    def __init__(self, call: OpenCall, response: Any, record: Callable[[OpenCall], None]) -> None:
-        self._call, self._record = call, record
-        self._iter_bytes, self._close = response.iter_bytes, response.close
-        self._is_reading = False  # httpx closes a response before it hands over the last bytes
-        response.iter_bytes, response.close = self.iter_bytes, self.close
 
-    def iter_bytes(self, chunk_size: int | None = None) -> Iterator[bytes]:
-        with closing(self._iter_bytes(chunk_size)) as pieces:
-            while (piece := self._next(pieces)) is not None:
-                self._call.receive(piece)
-                yield piece
+async def record_async_response(recorder: CallRecorder, attempt: Attempt, response: httpx2.Response) -> None:
+    _note(recorder, attempt, response)
+    if response.is_closed:
+        await awaitable(recorder.end)(attempt)
+    else:
+        response.stream = _AsyncTap(recorder, attempt, response.stream)
 
-    def _next(self, pieces: Iterator[bytes]) -> bytes | None:
-        piece, self._is_reading = None, True
+
+def _note(recorder: CallRecorder, attempt: Attempt, response: httpx2.Response) -> None:
+    recorder.learn_keys(response.request.headers)  # a key that comes from a function is known only once it is sent
+    attempt.answer(response.status_code, server_asks_retry=response.headers.get("x-should-retry") == "true")
+    if response.is_closed:
+        attempt.received, attempt.was_read_whole = [response.content], True
+    else:
+        attempt.encoding = response.headers.get("content-encoding")
+
+
+def _is_collected() -> bool:
+    """Whether the garbage collector closes a dropped stream, which it may do in the middle of a commit.
+
+    Such an attempt is only marked as ended. The next call, or the end of the episode, records it.
+    """
+    return isinstance(sys.exception(), GeneratorExit)
+
+
+class _Tap(httpx2.SyncByteStream):
+    """Copies a body's bytes. httpx closes the stream once it has ended, has failed or is given up."""
+
+    def __init__(self, recorder: CallRecorder, attempt: Attempt, stream: Any) -> None:
+        self._recorder, self._attempt, self._stream = recorder, attempt, stream
+
+    def __iter__(self) -> Iterator[bytes]:
         try:
-            piece = next(pieces, None)
-            self._call.was_read_whole = piece is None
-        except BaseException as error:
-            self._call.fail(error)
+            for piece in self._stream:
+                self._attempt.receive(piece)
+                yield piece
+        except (Exception, KeyboardInterrupt) as error:
+            self._attempt.fail(error)
             raise
-        finally:
-            self._is_reading = False
-            if piece is None:
-                self._record(self._call)
-        return piece
+        self._attempt.was_read_whole = True
 
     def close(self) -> None:
-        self._close()
-        if self._is_reading:
-            return
-        self._call.has_ended = True
-        # The garbage collector may close a dropped stream in the middle of a commit. The next call then records it.
-        if not isinstance(sys.exception(), GeneratorExit):
-            self._record(self._call)
+        self._attempt.has_ended = True
+        self._stream.close()
+        if not _is_collected():
+            self._recorder.end(self._attempt)
 
 
-class AsyncTap:
-    def __init__(self, call: OpenCall, response: Any, record: Callable[[OpenCall], Awaitable[None]]) -> None:
-        self._call, self._record = call, record
-        self._aiter_bytes, self._aclose = response.aiter_bytes, response.aclose
-        self._is_reading = False
-        response.aiter_bytes, response.aclose = self.aiter_bytes, self.aclose
+class _AsyncTap(httpx2.AsyncByteStream):
+    def __init__(self, recorder: CallRecorder, attempt: Attempt, stream: Any) -> None:
+        self._recorder, self._attempt, self._stream = recorder, attempt, stream
 
-    async def aiter_bytes(self, chunk_size: int | None = None) -> AsyncIterator[bytes]:
-        async with aclosing(self._aiter_bytes(chunk_size)) as pieces:
-            while (piece := await self._next(pieces)) is not None:
-                self._call.receive(piece)
-                yield piece
-
-    async def _next(self, pieces: AsyncIterator[bytes]) -> bytes | None:
-        piece, self._is_reading = None, True
+    async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
-            piece = await anext(pieces, None)
-            self._call.was_read_whole = piece is None
-        except Exception as error:  # a task that is cancelled here abandons the stream
-            self._call.fail(error)
+            async for piece in self._stream:
+                self._attempt.receive(piece)
+                yield piece
+        except Exception as error:  # a task that is cancelled here abandons the stream, and is no failure
+            self._attempt.fail(error)
             raise
-        finally:
-            self._is_reading = False
-            if piece is None:
-                await self._record(self._call)
-        return piece
+        self._attempt.was_read_whole = True
 
     async def aclose(self) -> None:
-        await self._aclose()
-        if self._is_reading:
-            return
-        self._call.has_ended = True
-        if not isinstance(sys.exception(), GeneratorExit):  # nobody waits for this, and its loop may be closing
-            await self._record(self._call)
+        self._attempt.has_ended = True
+        await self._stream.aclose()
+        if not _is_collected():
+            await awaitable(self._recorder.end)(self._attempt)

@@ -8,10 +8,11 @@ from typing import Any
 
 from ...layout.values import as_dict, as_list
 from ..records import Message, Usage
+from .endpoints import Endpoint, response_in_api
 from .errors import ModelError, bad_response
 from .events import event_data_in, event_of
 from .requests import with_other_items
-from .wire import Json, Stream, Wire, dicts, text_or_none
+from .wire import Json, Stream, Wire, dicts, parsed_object, text_or_none
 
 _GOES_ON = ("queued", "in_progress", "pause_turn")
 
@@ -42,17 +43,18 @@ def read_body(wire: Wire, body: Any) -> Answer:
     return Answer(replies, goes_on or first.finish_reason, first.usage, first.model, text_or_none(fields.get("id")))
 
 
-def read_received(wire: Wire, data: bytes) -> tuple[Answer, ModelError | None, bool]:
+def read_received(wire: Wire, endpoint: Endpoint, data: bytes) -> tuple[Answer, ModelError | None, bool]:
     """Read a body or a stream. Return the answer, any fault in it, and whether it merely stops short."""
     if data.lstrip().removeprefix(b"\xef\xbb\xbf").startswith((b"{", b"[")):
         try:
             body = json.loads(data)
         except (ValueError, RecursionError):
             return Answer(), bad_response("The response is not JSON."), True
-        return _read(wire, body)
+        return _read(wire, response_in_api(endpoint, as_dict(body)) or body)
     streams, fault = defaultdict[str, Stream](wire.stream), None
     try:
-        for event in map(event_of, event_data_in(data)):
+        for text in event_data_in(data):
+            event = response_in_api(endpoint, event_of(text), is_event=True)
             for choice in dicts(event.get("choices")) or [None]:
                 streams[str(as_dict(choice).get("index") or 0)].add(event | {"choices": [choice]} if choice else event)
         first, *others = (streams[index].whole() for index in sorted({"0", *streams}))
@@ -65,6 +67,12 @@ def read_received(wire: Wire, data: bytes) -> tuple[Answer, ModelError | None, b
         usage = next((body["usage"] for body in (first, *others) if body.get("usage")), None)
         return _read(wire, first | {"usage": usage} | ({"choices": choices} if choices else {}))
     return _unfinished(wire, streams["0"].so_far()), fault, fault.kind == "BadResponse"
+
+
+def response_id_in(data: bytes) -> str | None:
+    """Find the id in a body of the Responses API, or in the first event of its stream."""
+    first = parsed_object(data) or as_dict(parsed_object(next(event_data_in(data), None))).get("response")
+    return text_or_none(as_dict(first).get("id"))
 
 
 def _read(wire: Wire, body: Any) -> tuple[Answer, ModelError | None, bool]:

@@ -14,7 +14,7 @@ from .wire import Api, Json, calls_in, dicts, parts_of, text_or_none, without_nu
 
 _NOT_SETTINGS = frozenset(
     {"model", "messages", "input", "system", "instructions", "tools", "previous_response_id", "conversation"}
-    | {"stream", "stream_options"}
+    | {"stream", "stream_options", "thread", "fallback_credit_token"}
 )
 _IN_MESSAGE = frozenset({"message", "reasoning", "function_call", "text", "thinking", "redacted_thinking", "tool_use"})
 
@@ -36,12 +36,13 @@ def read_request(api: Api, body: Json) -> Request:
     messages = [Message(role="system", content=content_of(opening))] if opening else []
     messages += _READERS[api](body)
     conversation = body.get("conversation")
+    previous = body.get("previous_response_id") or as_dict(body.get("thread")).get("previous_message_id")
     return Request(
         text_or_none(body.get("model")),
         messages,
         [tool_definition(tool) for tool in dicts(body.get("tools"))],
         settings_of(body),
-        text_or_none(body.get("previous_response_id") or as_dict(conversation).get("id") or conversation),
+        text_or_none(previous or as_dict(conversation).get("id") or conversation),
     )
 
 
