@@ -16,6 +16,7 @@ from runreg.runner.verifiers import engine
 from support import verifiers
 from support.stores import assert_one_identity
 from support.verifiers import evaluate, question_of
+from support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -23,13 +24,6 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(autouse=True)
 def offline(isolated, monkeypatch, tmp_path):
     verifiers.stay_offline(monkeypatch, tmp_path)
-
-
-def wait_until(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def is_alive(pid):

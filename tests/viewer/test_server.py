@@ -4,15 +4,16 @@ import hashlib
 import shutil
 import signal
 import socket
-import time
 from urllib.parse import quote, urlsplit
 
+import psutil
 import pytest
 
 from runreg.cli.server.access import Access
 from runreg.registry import InputError
 
 from support.viewer import answered, png, started, viewing
+from support.waiting import wait_until
 
 TOKEN = "a-token-made-up-for-this-test"
 ENDLESS = "with recursive n(i) as (select 1 union all select i + 1 from n) select count(*) from n"
@@ -24,10 +25,14 @@ def test_the_command_opens_a_browser_holds_its_port_and_stops_on_ctrl_c_even_dur
     with started(sqlite_place, "--sql-timeout", 600, env=browser) as (process, viewer):
         port = urlsplit(viewer.url).port
         assert "in use" in sqlite_place.runs("view", "--no-open", "--port", port, code=1).err
+        wait_until(opened.exists)  # the browser renames the file into place
         assert opened.read_text().strip() == viewer.url
+        assert "Schema" in viewer.get("/sql?q=select+1").text  # so that only the endless query takes CPU below
+        server = psutil.Process(process.pid)
+        cpu_before = server.cpu_times().user
         with socket.create_connection(("127.0.0.1", port)) as slow:
             slow.sendall(f"GET /sql?q={quote(ENDLESS)} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
-            time.sleep(0.3)
+            wait_until(lambda: server.cpu_times().user > cpu_before + 0.2)
             assert "Schema" in viewer.get("/sql").text
             process.send_signal(signal.SIGINT)
             _, errors = process.communicate(timeout=20)
