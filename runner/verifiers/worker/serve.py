@@ -61,5 +61,7 @@ def serve(socket_fd: int) -> None:
     sys.path.append(os.getcwd())  # last, so that a stray file hides no installed package
     try:
         asyncio.new_event_loop().run_until_complete(Worker(socket.socket(fileno=socket_fd)).serve())
-    finally:  # v0 tears down at exit, which `supervise` skips
-        atexit._run_exitfuncs()  # pyright: ignore[reportPrivateUsage]
+    finally:
+        # verifiers v0 runs an environment's teardown only from `atexit`, and has no public call for that. `supervise`
+        # skips the normal exit, which would wait for the environment's threads first.
+        atexit._run_exitfuncs()  # noqa: SLF001  # pyright: ignore[reportPrivateUsage]

@@ -1,7 +1,7 @@
 """Score stored v0 rollouts. A reward that reads what the run never stored fails, and gets no default."""
 
 import importlib
-import sys
+import inspect
 from typing import Any
 
 from . import v0_scoring
@@ -24,7 +24,10 @@ def _is_machinery(module: str) -> bool:
 
 def _checked(method: str, *, takes_key: bool) -> Any:
     def checked(self: "_Partial", *args: Any) -> Any:
-        if not _is_machinery(sys._getframe(1).f_globals.get("__name__", "")):  # pyright: ignore[reportPrivateUsage]
+        frame = inspect.currentframe()
+        caller = frame.f_back if frame else None
+        del frame  # a frame that holds itself is freed only by the garbage collector
+        if not (caller and _is_machinery(caller.f_globals.get("__name__", ""))):
             if not takes_key:
                 self.refuse(f"all of {self.label}, and the run stored only a part")
             elif args[0] == "client":

@@ -12,7 +12,9 @@ WEIGHTS = "reward_weights"
 
 def watch(rubric_class: Any) -> None:
     """Wrap every reward function. It patches the class, since rubrics nest and a group routes to its members'."""
-    call_one, call_group = rubric_class._call_individual_reward_func, rubric_class._call_group_reward_func
+    # verifiers catches a reward function's exception inside these two methods, and has no public hook that sees it.
+    call_one = rubric_class._call_individual_reward_func  # noqa: SLF001
+    call_group = rubric_class._call_group_reward_func  # noqa: SLF001
 
     async def for_one(rubric: Any, func: Any, state: Any) -> Any:
         return await call_one(rubric, _watched(rubric, func, [state], is_group=False), state)
@@ -20,7 +22,8 @@ def watch(rubric_class: Any) -> None:
     async def for_group(rubric: Any, func: Any, states: list[Any]) -> Any:
         return await call_group(rubric, _watched(rubric, func, states, is_group=True), states)
 
-    rubric_class._call_individual_reward_func, rubric_class._call_group_reward_func = for_one, for_group
+    rubric_class._call_individual_reward_func = for_one  # noqa: SLF001 (no public hook, as above)
+    rubric_class._call_group_reward_func = for_group  # noqa: SLF001 (no public hook, as above)
 
 
 def keep_transcripts(rubric: Any) -> None:

@@ -68,7 +68,8 @@ class V1:
 
         # verifiers calls `setup()` for each episode. A trial call finds a train run's fault before the run exists.
         self._env.setup = setup_and_mark
-        await setup_and_mark(self._env._episode_agents(self._context, [], None, None))
+        # verifiers has no public way to make an episode's agents without running the episode.
+        await setup_and_mark(self._env._episode_agents(self._context, [], None, None))  # noqa: SLF001
 
     async def _mark_trainable(self, agents: Any) -> None:
         by_name = {name: getattr(agents, name) for name in v1_config.seats_of(self._env.config)}

@@ -82,7 +82,8 @@ class RuntimeGuard:
         """Have each of an episode's agents check the task that it is given."""
         for seat in self._unchosen:
             agent = getattr(agents, seat)
-            agent._rollout_params = self._checking(seat, agent._rollout_params)
+            # No public hook of verifiers sees a rollout's task together with the runtime that the rollout borrows.
+            agent._rollout_params = self._checking(seat, agent._rollout_params)  # noqa: SLF001
 
     def _checking(self, seat: str, prepare: Callable[..., Any]) -> Callable[..., Any]:
         def checked(task: Any, borrowed: Any, *more: Any) -> Any:
