@@ -190,10 +190,11 @@ def _never_retried() -> Generator[None]:
     """Let the store's errors reach the caller. openai 2 takes any error but its own for a lost connection."""
     try:
         yield
-    except ConflictError as error:
-        raise _ConflictError(*error.args) from error
-    except StorageError as error:
-        raise _StorageError(*error.args) from error
+    except (ConflictError, StorageError) as error:
+        if not openai.__version__.startswith("2."):
+            raise
+        kind = _ConflictError if isinstance(error, ConflictError) else _StorageError
+        raise kind(*error.args) from error
 
 
 def _form_parts(form: bytes, boundary: str) -> list[tuple[str, tuple[str | None, bytes, str | None]]]:

@@ -67,8 +67,7 @@ class SdkTransport:
         return ModelError(f"The response could not be read: {_root_cause(error)}", kind="BadResponse")
 
     async def _post(self, request: Json) -> Any:
-        if self._client is None:
-            self._open()
+        self._client = self._client or self._open()
         result = await self._client.post(
             self._url, content=_body(request), cast_to=httpx2.Response, options=self._options, stream=True
         )
@@ -92,16 +91,17 @@ class SdkTransport:
             stream.add(event_of(data))
         return stream.whole()
 
-    def _open(self) -> None:
+    def _open(self) -> Any:
         transport = EndpointTransport(httpx2.URL(self._url), self._headers, self._credentials)
         http = httpx2.AsyncClient(transport=transport, follow_redirects=True, trust_env=False)
         client_class = self._sdk.AsyncAnthropic if self._api == "anthropic" else self._sdk.AsyncOpenAI
         # The transport holds the real key. Given a key and a URL, the SDK looks for no others.
-        self._client = client_class(api_key="unused", base_url=self._url, http_client=http)
+        client = client_class(api_key="unused", base_url=self._url, http_client=http)
         # The transport sends its own headers, and building the SDK's and httpx's would take a tenth of a call's CPU.
         http.headers.clear()
-        omitted = dict.fromkeys(self._client.default_headers, self._sdk.omit)
+        omitted = dict.fromkeys(client.default_headers, self._sdk.omit)
         self._options = {"headers": omitted, "max_retries": 0, "timeout": None}
+        return client
 
     async def aclose(self) -> None:
         if self._client:
