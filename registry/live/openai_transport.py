@@ -6,8 +6,9 @@ transport sends each request through a second copy of the client, the sender, by
 
 import inspect
 import re
+import sys
 from collections.abc import AsyncIterator, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
@@ -127,9 +128,9 @@ class _SyncTransport(_Transport, httpx2.BaseTransport):
     def _handle(self, request: httpx2.Request) -> httpx2.Response:
         request.read()
         attempt, stream = self._begin(request, current_caller())
-        before = _is_sending.set(True)
         try:
-            response = _relayed(self._send(request, stream=stream))
+            with _sending():
+                response = _relayed(self._send(request, stream=stream))
         except openai.APIStatusError as error:
             response = _relayed(error.response)
         except BaseException as error:
@@ -138,8 +139,6 @@ class _SyncTransport(_Transport, httpx2.BaseTransport):
                 self._recorder.end(attempt)
             _raise_if_connection_error(error)
             raise
-        finally:
-            _is_sending.reset(before)
         if attempt:
             record_response(self._recorder, attempt, response)
         return response
@@ -156,9 +155,9 @@ class _AsyncTransport(_Transport, httpx2.AsyncBaseTransport):
     async def _handle(self, request: httpx2.Request) -> httpx2.Response:
         await request.aread()
         attempt, stream = await awaitable(self._begin)(request, current_caller())
-        before = _is_sending.set(True)
         try:
-            response = _relayed(await self._send(request, stream=stream))
+            with _sending():
+                response = _relayed(await self._send(request, stream=stream))
         except openai.APIStatusError as error:
             response = _relayed(error.response)
         except BaseException as error:
@@ -167,14 +166,24 @@ class _AsyncTransport(_Transport, httpx2.AsyncBaseTransport):
                 await awaitable(self._recorder.end)(attempt)
             _raise_if_connection_error(error)
             raise
-        finally:
-            _is_sending.reset(before)
         if attempt:
             await record_async_response(self._recorder, attempt, response)
         return response
 
     async def aclose(self) -> None:
         await self._sender.close()
+
+
+@contextmanager
+def _sending() -> Generator[None]:
+    """Keep the sender's request from counting as a second call, for an earlier `wrap` or for OpenInference."""
+    is_traced = "openinference.instrumentation.openai" in sys.modules
+    before = _is_sending.set(True)
+    try:
+        with sys.modules["openinference.instrumentation"].suppress_tracing() if is_traced else nullcontext():
+            yield
+    finally:
+        _is_sending.reset(before)
 
 
 class _ConflictError(ConflictError, openai.OpenAIError):

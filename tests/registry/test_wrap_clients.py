@@ -11,6 +11,10 @@ import httpx2
 import openai
 import pytest
 from openai.providers import bedrock
+from openinference.instrumentation.openai import OpenAIInstrumentor
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from support.model_server import completion
 
@@ -145,6 +149,17 @@ def test_a_file_is_uploaded_byte_for_byte_as_it_would_be_unwrapped(episode):
         for request in endpoint.requests
     )
     assert (wrapped, file[1] + b"\r\n--BOUNDARY" in wrapped) == (plain, True)
+
+
+def test_openinference_sees_a_wrapped_call_once(episode):
+    provider, exporter, instrumentor = TracerProvider(), InMemorySpanExporter(), OpenAIInstrumentor()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    instrumentor.instrument(tracer_provider=provider)
+    try:
+        ask(episode.wrap(Endpoint(completion("Paris")).openai()))
+    finally:
+        instrumentor.uninstrument()
+    assert [span.name for span in exporter.get_finished_spans()] == ["ChatCompletion"]
 
 
 def test_only_the_last_wrap_records_however_often_a_client_is_wrapped(episode):
