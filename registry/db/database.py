@@ -121,6 +121,7 @@ class Database(ABC):
         while True:
             try:
                 with self._turn_to_write(), self._connect() as connection:
+                    connection.begin()  # or SQLAlchemy would skip the commit of work that used only the driver
                     self._begin(connection, write=True)
                     result = work(connection)
                     connection.commit()

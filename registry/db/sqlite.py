@@ -20,6 +20,7 @@ from ...layout import atomic, locks
 from ...layout.mounts import network_file_system
 from ..errors import InputError, StorageError
 from .database import Database, Rows, insert_statement, read_each, translated
+from .statements import Statement
 from .types import SQLITE_FLAG
 from .views import VIEWS
 
@@ -29,6 +30,7 @@ _ROWS_AT_ONCE = 128
 _COPY_REST = 20  # so a twentieth of the time, at most, goes into renewing a temporary copy
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _SIGNS_OF_DAMAGE = ("no such table", "Could not decode", "unsupported file format")
+_BEGIN_TO_WRITE = Statement(lambda _: sa.text("begin immediate"))
 _HARMLESS_PRAGMAS = {"data_version", "table_info"}
 
 log = logging.getLogger("runreg")
@@ -130,7 +132,10 @@ class _Sqlite(Database):
             return set(connection.exec_driver_sql("select name from sqlite_master where type = 'table'").scalars())
 
     def _begin(self, connection: sa.Connection, *, write: bool) -> None:
-        connection.exec_driver_sql("begin immediate" if write else "begin")
+        if write:
+            _BEGIN_TO_WRITE.run(connection, {})
+        else:
+            connection.exec_driver_sql("begin")
 
     def insert(self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
         # Not `executemany`, which gives up the GIL for each row and would wait for a busy event loop each time.
