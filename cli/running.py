@@ -104,7 +104,7 @@ def report(registry: Registry, display: Display, signal_number: int | None, *, a
         else:
             for cause, count in progress.causes.most_common(3):
                 output.note(f"{output.count(count, 'episode')} failed with: {cause[:300]}")
-        for warning in progress.review.warnings(registry, run, flags):
+        for warning in progress.warnings(registry, flags):
             output.note(f"warning: {warning}")
         if is_saved and not run.parent_run_id and (run.status != "completed" or run.errors):
             command = _resume_command(run, flags)

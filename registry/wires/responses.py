@@ -75,15 +75,24 @@ class ResponsesWire(Wire):
             reason = "content_filter" if is_filtered else "length"
         parts = [part for message in messages for part in dicts(message.get("content"))]
         refusals = [part.get("refusal") for part in parts if part.get("type") == "refusal"]
+        # Commentary is what the model says as it works. It is the text only of a turn that just goes on to a tool.
+        asides = [message for message in messages if message.get("phase") == "commentary"]
+        answers = [message for message in messages if message.get("phase") != "commentary"]
+        if calls and not answers:
+            answers, asides = asides, answers
+        commentary = joined((text_of(message.get("content")) for message in asides), "\n")
+        extra = ({"refusal": joined(refusals) or True} if refusals else {}) | (
+            {"commentary": commentary} if commentary else {}
+        )
         reasoning = (part for item in thoughts for part in dicts(item.get("content")) or dicts(item.get("summary")))
         return reply_of(
             response,
             reason,
-            content=joined((text_of(message.get("content")) for message in messages), "\n"),
+            content=joined((text_of(message.get("content")) for message in answers), "\n"),
             reasoning=joined((part.get("text") for part in reasoning), "\n\n"),
             tool_calls=[_tool_call(call, number) for number, call in enumerate(calls)],
             logprobs=logprobs_of([entry for part in parts for entry in dicts(part.get("logprobs"))]),
-            extra=refusals and {"refusal": joined(refusals) or True},
+            extra=extra,
         )
 
 

@@ -15,7 +15,7 @@ from ...layout.values import as_list
 from ...registry.recording import read_prices
 from ...registry.records import Kind, Secrets, Values, explain, redacted_settings, tag_values
 from ...registry.wires import Api
-from ..datafile import stem_of
+from ..datafile import environment_of
 from .declarations import Flag, Rule
 from .targets import data_path, split_target
 from .vendors import ANTHROPIC, OPENAI, vendor_of
@@ -146,6 +146,11 @@ class EvalConfig(Settings):
         Flag("For --scorer judge. Default: the run's model.", "--judge-model -m", on=_RESCORE),
         Rule.DATA_FILE | Rule.RESCORE,
     ] = None
+    answers: Annotated[
+        Literal["all", "any"] | None,
+        Flag("Whether a list of options as the answer asks for all of them. Default: all.", "all|any"),
+        Rule.DATA_FILE | Rule.RESCORE,
+    ] = None
     prompt_column: Annotated[str | None, Flag("For a data file. Default: found by name."), Rule.DATA_FILE] = None
     answer_column: Annotated[str | None, Flag("For a data file. Default: found by name."), Rule.DATA_FILE] = None
     id_column: Annotated[str | None, Flag("For a data file. Default: id."), Rule.DATA_FILE] = None
@@ -178,6 +183,9 @@ class EvalConfig(Settings):
         Flag("A data file whose first rows are the examples, or a directory with one for each subset.", "PATH"),
         Flag("Where the examples have moved to.", "PATH", on=("resume",)),
         Rule.DATA_FILE | Rule.RESUME,
+    ] = None
+    few_shot_column: Annotated[
+        str | None, Flag("The examples' worked reasoning. Default: found by name.", "NAME"), Rule.DATA_FILE
     ] = None
 
     python: Annotated[
@@ -220,7 +228,7 @@ class EvalConfig(Settings):
     extra_env_kwargs: Values = {}
     env: Values = {}
     agents: Annotated[dict[str, AgentSettings], Rule.RESCORE] = {}
-    subset_scorers: Annotated[dict[str, Scorer], Rule.DATA_FILE] = {}
+    subset_scorers: Annotated[dict[str, Scorer], Rule.DATA_FILE | Rule.RESCORE] = {}
     prices: Annotated[Values, _CONNECTION] = {}
     tags: Annotated[
         dict[str, str | None],
@@ -279,6 +287,8 @@ class EvalConfig(Settings):
             raise ValueError("--few-shot needs --few-shot-file, which may be the tasks' own file")
         if self.few_shot_file and self.few_shot is None:
             raise ValueError("--few-shot-file needs --few-shot, the number of examples")
+        if self.few_shot_column and self.few_shot is None:
+            raise ValueError("--few-shot-column needs --few-shot and --few-shot-file")
         return self
 
     @field_validator("api_key_var")
@@ -331,11 +341,11 @@ class EvalConfig(Settings):
 
     @property
     def env_id(self) -> str:
-        """The v0 id, or the taskset's name: a file's name loses its directory and its extension."""
+        """The v0 id, or the taskset's name: a file's name loses its extension, and mostly its directory."""
         if self.id or not self.taskset:
             return self.id or ""
         if data := data_path(self.taskset):
-            return stem_of(data)
+            return environment_of(data)
         path = Path(split_target(self.taskset)[0])
         return path.stem if path.suffix.lower() == ".py" else self.taskset
 

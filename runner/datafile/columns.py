@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from string import ascii_lowercase
 
 from .rows import Fault, shown
@@ -28,13 +29,15 @@ _OTHER_NAMES: dict[str, tuple[str, ...]] = {
 }
 # Elsewhere a `sentence` is no question, and a `label` may be any note.
 _BESIDE_OPTIONS = {
-    "prompt": ("ctx", "sentence", "goal", "stem"),
+    "prompt": ("ctx", "sentence", "goal", "stem", "query"),
     "answer": ("label", "answer_index", "answer_idx", "gold", "correct", "cop"),
 }
 SCORED_OPTIONS = ("mc1_targets", "target_scores")
 """Columns that hold the options together with which of them is right."""
 _TESTS_OF_CODE = {"canonical_solution", "entry_point", "test_list"}
 _OPTION_COLUMN = re.compile(r"(choice|option|ending|sol|op|answer|)_?([a-z]|\d{1,2})")
+_DISTRACTOR = re.compile(r"(?:distractor|(?:incorrect|wrong)_answer)_?\d")
+_REASONING_NAMES = ("cot_content", "chain_of_thought", "cot", "reasoning", "rationale", "solution", "explanation")
 _FOR_THE_MODEL = re.compile(
     r"(?:choice|option|opt|ending|sol|candidate|alternative|distractor|(?:incorrect|wrong)_answer)_?(?:\d+|[a-h])"
     r"|answer_?[a-h]|(?:\w+_)?(?:choices|options|endings|candidates|alternatives|distractors)"
@@ -61,8 +64,8 @@ class Columns:
     """The number by which an answer names the first option."""
     has_template: bool = False
     """Whether a template makes the prompt, so that no column has to hold it."""
-    as_first_release: bool = False
-    """Know only the usual names, and take short rows and indexes as they are, for a run that began so."""
+    only_usual_names: bool = False
+    """Whether a header is recognised by `USUAL_NAMES` alone."""
     header_names: Mapping[str, tuple[str, ...]] | None = None
     """For a table that is not of tasks: the names of each role, by which its header is known."""
     skip: Callable[[Fault], None] | None = None
@@ -93,9 +96,12 @@ class Roles:
     """Columns that hold one option each."""
     may_be_lettered: tuple[str, ...] = ()
     """Columns such as `a`, `b` and `c`, which are as likely to be the terms of a sum. The row's answer decides."""
+    distractors: tuple[str, ...] = ()
+    """Columns that hold one wrong option each, where the answer's column holds the right option, as in GPQA."""
     is_code: bool = False
 
 
+@lru_cache(maxsize=1024)
 def fold(name: str) -> str:
     """Normalise a column's name: lower case, no padding, and underscores for spaces and hyphens."""
     name = unicodedata.normalize("NFKC", name[:_LONGEST_NAME]).casefold()
@@ -107,7 +113,7 @@ def roles_named(names: Iterable[str], columns: Columns) -> set[str]:
     folded = set(map(fold, names))
     if columns.header_names:
         return {role for role, wanted in columns.header_names.items() if folded.intersection(wanted)}
-    others = {} if columns.as_first_release else _other_names(folded)
+    others = {} if columns.only_usual_names else _other_names(folded)
     return {role for role in USUAL_NAMES if folded.intersection(_wanted(role, columns, others.get(role, ())))}
 
 
@@ -137,17 +143,32 @@ def find_roles(names: Sequence[str], columns: Columns, place: str) -> Roles:
                 place,
             )
         del found["prompt"]
-    if not columns.as_first_release:
-        for role, others in _other_names(set(map(fold, names))).items():
-            if role not in found and (other := next(filter(by_fold.__contains__, others), None)):
-                found[role] = by_fold.pop(other)
+    for role, others in _other_names(set(map(fold, names))).items():
+        if role not in found and (other := next(filter(by_fold.__contains__, others), None)):
+            found[role] = by_fold.pop(other)
     if "prompt" not in found and not columns.has_template:
         raise missing_column("prompt", names, columns, place)
     lettered, is_sure = ((), True) if "choices" in found else _option_columns(by_fold)
     if lettered and (gap := _gap(lettered)):
         raise Fault(f"the options in {listed(lettered)} lack the one before {shown(gap)}. Add or rename it.", place)
     sure, unsure = (lettered, ()) if is_sure else ((), lettered)
-    return Roles(**found, lettered=sure, may_be_lettered=unsure, is_code=is_code(names))
+    wrong = tuple(by_fold[name] for name in sorted(by_fold) if _DISTRACTOR.fullmatch(name))
+    has_distractors = len(wrong) > 1 and "answer" in found and "choices" not in found and not lettered
+    distractors = wrong if has_distractors else ()
+    return Roles(**found, lettered=sure, may_be_lettered=unsure, distractors=distractors, is_code=is_code(names))
+
+
+def other_answer_columns(names: Sequence[str], roles: Roles) -> list[str]:
+    """The columns that could hold the answer if `roles.answer` were not there, the likeliest first."""
+    taken = (roles.prompt, roles.answer, roles.id, roles.system, roles.choices)
+    by_fold = {fold(name): name for name in names if name not in taken}
+    return [by_fold[name] for name in _other_names(set(map(fold, names)))["answer"] if name in by_fold]
+
+
+def reasoning_columns(names: Iterable[str]) -> list[str]:
+    """The columns that may hold the working that leads to a row's answer, the likeliest first."""
+    by_fold = {fold(name): name for name in names}
+    return [by_fold[name] for name in _REASONING_NAMES if name in by_fold]
 
 
 def is_code(names: Iterable[str]) -> bool:
@@ -188,7 +209,7 @@ def _other_names(folded: set[str]) -> dict[str, tuple[str, ...]]:
         others |= {role: others[role] + names for role, names in _BESIDE_OPTIONS.items()}
     elif folded.isdisjoint(USUAL_NAMES["answer"]):
         others["choices"] += SCORED_OPTIONS
-    # Files with a usual answer column could always be run, and their tasks keep the ids that they had.
+    # Stored runs know the rows of a file with a usual answer column by their hashes, and new runs must pair with them.
     if folded.isdisjoint(USUAL_NAMES["answer"]):
         others["id"] = ("task_id",)
     if "test_list" in folded:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ...layout.errors import InputError
 from ...registry.recording import TaskIds
@@ -18,8 +19,10 @@ from .paths import format_of, stem_of, suite_files
 from .reader import read_items
 from .rows import Notices, faults_of, shown
 from .tasks import Item
-from .template import Template
 from .text import read_lines
+
+if TYPE_CHECKING:
+    from .template import Template
 
 CheckAnswer = Callable[[Task], None]
 # Keys in the `source` of a task whose prompt was filled in.
@@ -84,7 +87,11 @@ def _check(item: Item, path: Path, check_answer: CheckAnswer) -> None:
 class Dataset:
     """Each task's hash and id come from its row alone, so runs pair whatever their templates and examples are."""
 
-    def __init__(self, path: Path, columns: Columns, prompting: Prompting) -> None:
+    def __init__(
+        self, path: Path, columns: Columns, prompting: Prompting, example_reply: Callable[[Item], str]
+    ) -> None:
+        """`example_reply` writes the assistant's turn of a few-shot example."""
+        self._example_reply = example_reply
         self.path, self._prompting, self._notices = path, prompting, Notices()
         self.columns = replace(columns, has_template={prompting.template, prompting.template_file} != {None})
         self.is_suite = path.is_dir()
@@ -105,9 +112,6 @@ class Dataset:
         if self._example_files:
             found["examples"] = self._digest(Path(str(self._prompting.few_shot_file)), self._example_files)
         return found
-
-    def read_as_first_release(self) -> None:
-        self.columns = replace(self.columns, as_first_release=True)
 
     def rows(self, check_answer: CheckAnswer | None = None) -> Iterator[Task]:
         """The tasks as their rows give them. Neither the template nor the examples are read."""
@@ -170,9 +174,13 @@ class Dataset:
         return text[: end + 1] if (end := text.find("\n", len(text.rstrip()))) >= 0 else text
 
     @cached_property
-    def _template(self) -> Template | None:
+    def _template(self) -> "Template | None":
+        if not self.columns.has_template:
+            return None
+        from .template import Template  # Jinja is slow to import, and most runs have no template
+
         name = f"the template {self._prompting.template_file}" if self._prompting.template_file else "--template"
-        return Template(self._template_source, name, self._notices) if self.columns.has_template else None
+        return Template(self._template_source, name, self._notices)
 
     @cached_property
     def _example_files(self) -> dict[str, Path]:
@@ -194,7 +202,7 @@ class Dataset:
             # Examples need no ids, and --sheet names a sheet of the tasks' own workbook.
             items = read_items(path, replace(self.columns, id=None, sheet=None), self._notices)
             count = self._prompting.few_shot or 0
-            self._examples[path] = Examples(path, items, count, self._prompt_of, self._notices)
+            self._examples[path] = Examples(path, items, count, self._prompt_of, self._example_reply, self._notices)
         return self._examples[path]
 
     def _prompt_of(self, item: Item) -> Prompt:
@@ -202,7 +210,7 @@ class Dataset:
 
     def _prompted(self, item: Item, examples: Examples | None) -> Task:
         task, prompt = item.task, self._prompt_of(item)
-        task.hash = task_hash(task.messages(), task.answer)
+        task.hash = task.hash or task_hash(task.messages(), task.answer)
         task.source = {_ROW_PROMPT: task_hash(task.messages(), None)}
         if examples and (turns := examples.turns_for(item, prompt)):
             own = Task(prompt=prompt).messages()

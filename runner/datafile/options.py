@@ -1,7 +1,9 @@
 """Read a row's multiple-choice options in the forms that benchmarks publish, and give its answer as a letter."""
 
+import hashlib
+import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import ascii_uppercase
 from typing import Any
 
@@ -31,6 +33,12 @@ class Options:
 
     are_numbers: bool = False
     """Whether the file types them as numbers, so that an answer that is a number may be one of them."""
+    identifying_texts: tuple[str, ...] | None = None
+    """The options as they count in the task's hash, if not as `texts`. Stored runs are paired by that hash."""
+
+    @property
+    def identifying(self) -> "Options":
+        return self if self.identifying_texts is None else replace(self, texts=self.identifying_texts)
 
     @property
     def listing(self) -> str:
@@ -63,7 +71,7 @@ class Options:
         if answer is None and self.right:
             return self.right[0] if len(self.right) == 1 else list(self.right)
         if items := as_list(answer):
-            return [self.lettered_answer(item, first_index) for item in items]
+            return [self.lettered_answer(item, first_index, is_number=is_number) for item in items]
         if not self.texts or not isinstance(answer, str):
             return answer
         if (letter := self.letter_of(answer)) and letter != answer.upper():
@@ -103,6 +111,8 @@ def read_options(cells: dict[str, Any], roles: Roles, answer: Any, first_index: 
         columns, (items, right) = (roles.choices,), _scored(cells[roles.choices], roles.choices)
     elif roles.choices:
         columns, (items, labels) = (roles.choices,), _listed(cells[roles.choices], roles.choices)
+    elif roles.distractors and isinstance(answer, str):
+        return _with_distractors(cells, roles, answer)
     elif not (roles.lettered or roles.may_be_lettered):
         return _NONE
     else:
@@ -119,10 +129,40 @@ def read_options(cells: dict[str, Any], roles: Roles, answer: Any, first_index: 
         raise Fault(f"an option in {where} is empty, though a later one is not. Fill it in.")
     if len(options) == 1 or len(options) > len(ascii_uppercase):
         raise Fault(f"{where} must give 2 to 26 options, not {len(options)}. Correct the row.")
-    own = [re.match(rf"\(?{ascii_uppercase[index]}[.):]\s+", text) for index, text in enumerate(options)]
-    options = [letter.string[letter.end() :] for letter in own if letter] if all(own) else options
     are_numbers = any(isinstance(item, Number | int | float) for item in items)
-    return Options(tuple(options), columns, tuple(labels[: len(options)]), tuple(right), are_numbers)
+    identifying = _without_own_letters(options, r"\(?{}[.):]\s+")
+    # The options "A.D. 70" and "B.C. 44" open with no letters of their own.
+    bare = _without_own_letters(options, r"[(\[（]?{}(?:[)\]:）．、：]|\.(?![A-Z]\.))\s*(?=\S)")
+    return Options(
+        bare,
+        columns,
+        tuple(labels[: len(bare)]),
+        tuple(right),
+        are_numbers,
+        identifying if identifying != bare else None,
+    )
+
+
+def _without_own_letters(options: list[str], label: str) -> tuple[str, ...]:
+    """Drop the letters with which the options open, if all have theirs. `label` is a pattern with {} for the letter."""
+    bare: list[str] = []
+    for letter, text in zip(ascii_uppercase, options, strict=False):
+        if not (own := re.match(label.format(letter), text)):
+            return tuple(options)
+        bare.append(text[own.end() :])
+    return tuple(bare)
+
+
+def _with_distractors(cells: dict[str, Any], roles: Roles, answer: str) -> Options:
+    """The right option among the wrong ones, in an order that is the same on every run and favours no letter."""
+    wrong = filter(None, (cell_text(cells[name], name) for name in roles.distractors))
+    if len(given := {answer, *wrong}) < 2:
+        return _NONE
+    question = cells.get(roles.prompt or "")
+    seed = [" ".join(question.split()) if isinstance(question, str) else "", *sorted(given)]
+    texts = sorted(given, key=lambda text: hashlib.sha256(json.dumps([text, seed]).encode()).digest())
+    right = ascii_uppercase[texts.index(answer)]
+    return Options(tuple(texts), roles.distractors, right=(right,), identifying_texts=())
 
 
 def _listed(value: Any, column: str) -> tuple[list[Any], list[str]]:

@@ -8,8 +8,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, cast
 
+from .compression import check_size, library, open_seekable
 from .json_values import Number
-from .packed import check_size, library, open_seekable
 from .rows import Fault, Row, Unreadable, shown
 
 _BATCH_ROWS = 256
@@ -26,9 +26,9 @@ def parquet_rows(path: Path) -> Generator[Row]:
             for name, count in Counter[str](table.schema_arrow.names).items():
                 if count > 1:
                     raise Fault(f"{count} columns are named {shown(name)}. Rename or delete all but one.")
-            number, unpacked = 0, 0
+            number, decompressed = 0, 0
             for batch in table.iter_batches(_BATCH_ROWS, use_threads=False):
-                check_size(unpacked := unpacked + batch.nbytes)  # the sizes above count a repeated value once
+                check_size(decompressed := decompressed + batch.nbytes)  # the sizes above count a repeated value once
                 columns = [_values(arrow, column) for column in batch.columns]
                 for values in zip(*columns, strict=True):
                     number += 1

@@ -14,21 +14,32 @@ _BESIDE_DATA = re.compile(
     r"\.|~\$|__|(?:readme|licen[cs]e|copying|notice|citation|changelog|dataset_infos?|dataset_dict)(?:\.|$)", re.I
 )
 _MOST_NAMED = 5
+_SPLIT = re.compile(r"(?:train(?:ing)?|dev|val(?:id(?:ation)?)?|test|eval)(?:-\d+-of-\d+\S*)?", re.I)
+_SAYS_NOTHING = re.compile(r"data(?:sets?)?|main|default|all|raw|splits?", re.I)
 
 
-def _unpacked(path: Path) -> Path:
+def _without_gz(path: Path) -> Path:
     return Path(path.stem) if path.suffix.lower() == ".gz" else path
 
 
 def format_of(path: Path) -> str | None:
     """The suffix that names the file's format, or None if it is not data. A bare `.gz` is taken for a table or JSON."""
-    suffix = _unpacked(path).suffix.lower()
+    suffix = _without_gz(path).suffix.lower()
     return suffix if suffix in SUFFIXES else ".csv" if path.suffix.lower() == ".gz" and not suffix else None
 
 
 def stem_of(path: Path) -> str:
     """A data file's name without its format and `.gz`, or a directory's whole name."""
-    return _unpacked(path).stem if format_of(path) and not path.is_dir() else Path(os.path.abspath(path)).name
+    return _without_gz(path).stem if format_of(path) and not path.is_dir() else Path(os.path.abspath(path)).name
+
+
+def environment_of(path: Path) -> str:
+    """The stem, after the name of its folder if the stem only names a split: `gsm8k/test.jsonl` is `gsm8k-test`."""
+    if not _SPLIT.fullmatch(stem := stem_of(path)):
+        return stem
+    folders = [parent.name for parent in Path(os.path.abspath(path)).parents if parent.name]
+    telling = (name for name in folders if not _SAYS_NOTHING.fullmatch(name) and not _SPLIT.fullmatch(name))
+    return f"{folder}-{stem}" if (folder := next(telling, None)) else stem
 
 
 def is_data_file(path: Path) -> bool:

@@ -1,13 +1,15 @@
 """Choose a file's reader, and turn its rows into tasks or into one clear error."""
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from dataclasses import replace
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 
 from ...registry.records import Task
-from .columns import Columns, Roles, find_roles, fold, listed, meant_for_the_model
+from .columns import Columns, Roles, find_roles, fold, listed, meant_for_the_model, other_answer_columns
 from .json_rows import json_rows
 from .options import INDEX_FIX
 from .parquet import parquet_rows
@@ -16,6 +18,7 @@ from .rows import Fault, Notices, Row, Unreadable, faults_of, shown
 from .table import table_rows
 from .tasks import Item, make_item
 from .text import read_lines
+from .values import is_empty
 from .workbook import workbook_rows
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -40,7 +43,7 @@ def read_items(path: Path, columns: Columns, notices: Notices) -> Generator[Item
     """Stream the file's tasks with their rows. Raises InputError at the first fault, and if there are no tasks."""
     with faults_of(path), closing(read_rows(path, columns, notices)) as rows:
         shape = None
-        for item in _items(rows, columns):
+        for item in _items(rows, columns, cache(partial(_is_ever_filled, path, columns, notices))):
             if shape != (shape := (item.roles, item.options.columns, tuple(item.task.data or ()), len(item.row.cells))):
                 for message in _doubts(item, columns):
                     notices.warn(message, path)
@@ -78,14 +81,30 @@ def _text_rows(lines: Iterator[str], suffix: str | None, columns: Columns) -> It
     return json_rows(lines, columns)
 
 
-def _items(rows: Iterator[Row], columns: Columns) -> Iterator[Item]:
+def _is_ever_filled(path: Path, columns: Columns, notices: Notices, name: str) -> bool:
+    with closing(read_rows(path, columns, notices)) as rows:
+        return any(not is_empty(row.cells.get(name)) for row in rows)
+
+
+def _roles_of(row: Row, columns: Columns, is_ever_filled: Callable[[str], bool]) -> Roles:
+    """The roles of the row's columns. An answer column that is empty in every row gives way to the next likeliest."""
+    names = tuple(row.cells)
+    roles = find_roles(names, columns, row.header_place or row.place)
+    if roles.answer is None or columns.answer is not None or not is_empty(row.cells[roles.answer]):
+        return roles
+    if not (others := other_answer_columns(names, roles)):
+        return roles
+    return replace(roles, answer=next(filter(is_ever_filled, [roles.answer, *others]), roles.answer))
+
+
+def _items(rows: Iterator[Row], columns: Columns, is_ever_filled: Callable[[str], bool]) -> Iterator[Item]:
     id_places: dict[str, str] = {}
     names: tuple[str, ...] = ()
     roles: Roles | None = None
     for row in rows:
         if roles is None or tuple(row.cells) != names:
             names = tuple(row.cells)
-            roles = find_roles(names, columns, row.header_place or row.place)
+            roles = _roles_of(row, columns, is_ever_filled)
         item = make_item(row, roles, columns)
         task = item.task
         if task.id in id_places:
@@ -109,7 +128,7 @@ def _doubts(item: Item, columns: Columns) -> Iterator[str]:
     if not columns.has_template and (names := meant_for_the_model(unshown) or doubtful):
         yield f"the model does not see {listed(names)}. If the task needs that, put it in the prompt with --template."
     if item.roles.is_code:
-        outcome = "The replies are recorded, and get no reward unless a judge is asked."
+        outcome = "The replies are recorded, but get no reward and count in no mean, unless a judge is asked."
         yield (
             "this is a code benchmark. runreg runs no model's code, so scoring it by its tests needs a taskset of "
             f"your own. {outcome if item.task.answer is None else 'Here the replies are only compared as text.'}"

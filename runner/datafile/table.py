@@ -76,7 +76,7 @@ def _given_header(head: list[tuple[int, str]], delimiters: str, columns: Columns
 def _header(head: list[tuple[int, str]], delimiters: str, columns: Columns) -> _Header | None:
     # The usual names go first, since a title or a value may well be one of the others.
     with suppress(Fault):
-        return _find_header(head, delimiters, replace(columns, as_first_release=True, has_template=False))
+        return _find_header(head, delimiters, replace(columns, only_usual_names=True, has_template=False))
     return _find_header(head, delimiters, columns)
 
 
@@ -142,9 +142,6 @@ def _best_reading(head: list[tuple[int, str]], index: int, delimiters: str, colu
 def _body(lines: Lines, header: _Header, columns: Columns, is_grid: bool) -> Iterator[Row]:
     names = _column_names(header)
     roles = Roles() if columns.header_names else find_roles(names, columns, header.place)
-    needed = len(names)
-    if columns.as_first_release:
-        needed = 1 + max(names.index(name) for name in (roles.prompt, roles.answer, roles.id) if name is not None)
     prompt_index = names.index(roles.prompt) if roles.prompt else 0
     header_words = {*map(fold, names), *USUAL_NAMES["prompt"]}
     first: tuple[int, int] | None = None
@@ -157,7 +154,7 @@ def _body(lines: Lines, header: _Header, columns: Columns, is_grid: bool) -> Ite
                 names += [f"column {index + 1}" for index in range(len(names), len(cells))]
                 cells += [""] * (len(names) - len(cells))
             else:
-                if len(cells) < needed:
+                if len(cells) < len(names):
                     raise _too_few_cells(place, len(cells), names, header)
                 if any(map(str.strip, cells[len(names) :])):
                     raise _too_many_cells(number, len(cells), header)

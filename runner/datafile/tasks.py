@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from ...layout import codec
 from ...layout.values import MAX_BYTES, as_dict, as_list
-from ...registry.records import Message, Task, explain
-from .columns import Columns, Roles, fold
+from ...registry.records import Message, Task, explain, task_hash
+from .columns import Columns, Roles, fold, listed, reasoning_columns
 from .json_values import DECODER, Number, with_numbers
 from .options import Options, holds_options, read_options
 from .rows import Fault, Row, Unreadable, shown
@@ -65,12 +65,16 @@ def _item(row: Row, roles: Roles, columns: Columns) -> Item:
     if system and (own := _leading_system(question)) and own.text != system:
         raise Fault(f"both the messages and the column {roles.system!r} give a system prompt. Keep one.")
     is_worked = roles.answer and fold(roles.answer) == "solution" and columns.answer is None
-    if not columns.as_first_release:
-        is_number = isinstance(cells.get(roles.answer or ""), Number)
-        answer = options.lettered_answer(answer, columns.answer_index, is_number=is_number)
+    cell = cells.get(roles.answer or "")
+    is_number = all(isinstance(item, Number) for item in as_list(cell) or [cell])
+    identifying_answer = answer
+    if not roles.distractors:
+        answer = identifying_answer = options.lettered_answer(answer, columns.answer_index, is_number=is_number)
+    elif options.right and not columns.has_template:  # a template may list the options in an order of its own
+        answer = options.right[0]
     worked = answer
     if is_worked and isinstance(answer, str) and (boxed := _last_boxed(answer)):
-        answer = boxed
+        answer = identifying_answer = boxed
         used.remove(roles.answer)
     data = {
         name: tidy(value) if delimited else with_numbers(value)
@@ -84,7 +88,21 @@ def _item(row: Row, roles: Roles, columns: Columns) -> Item:
         answer=answer,
         data=data or None,
     )
+    if options.identifying_texts is not None:
+        task.hash = task_hash(Task(prompt=options.identifying.added_to(question)).messages(), identifying_answer)
     return Item(task, row, roles, question, options, worked)
+
+
+def reasoning_of(item: Item, column: str | None) -> str | None:
+    """The working that the row gives for its answer, in `column` or else in a column with a usual name for it."""
+    cells = item.row.cells
+    if column is None:
+        names = [name for name in reasoning_columns(item.task.data or ()) if type(cells[name]) is str]
+    elif not (names := [name for name in cells if fold(name) == fold(column)]):
+        raise Fault(
+            f"--few-shot-column {column!r} is not a column here. Use one of: {listed(list(cells))}.", item.row.place
+        )
+    return next(filter(None, (cell_text(cells[name], name) for name in names)), None)
 
 
 def _leading_system(prompt: str | list[Message] | None) -> Message | None:
@@ -151,8 +169,8 @@ def read_answer(value: Any, column: str, delimited: bool) -> Any:
     if delimited and value.lstrip().startswith("["):
         with suppress(ValueError):
             # Only strings are accepted answers. Another list, such as the interval [0, 1], is more likely the answer.
-            if (listed := DECODER.decode(value)) and all(type(item) is str for item in listed):
-                value = listed
+            if (texts := DECODER.decode(value)) and all(type(item) is str for item in texts):
+                value = texts
     items = as_list(value)
     if type(value) is dict or any(type(item) in (list, dict) for item in items):
         return with_numbers(value)

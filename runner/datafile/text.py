@@ -1,16 +1,13 @@
 """Open a data file as lines of text. chardet finds its encoding."""
 
 import io
-import json
 import logging
 from collections.abc import Generator
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
-import chardet
-
-from .packed import check_file, open_bytes
+from .compression import check_file, open_bytes
 from .rows import Fault
 
 _SAVE_AS_CSV = "Open it in a spreadsheet program and save it as CSV UTF-8."
@@ -24,7 +21,8 @@ _BINARIES = {
     b"%PDF-": "it is a PDF document, not text. Export the table as CSV.",
 }
 # With more to choose from, chardet takes short Western text for Cyrillic or Central European.
-_ENCODINGS = ("ascii", "utf-8", "cp1252")
+_WITH_BYTE_ORDER_MARK = ("utf-8-sig", "utf-16", "utf-32")
+_ENCODINGS = ("ascii", "utf-8", "cp1252", "utf-16-le", "utf-16-be", *_WITH_BYTE_ORDER_MARK)
 _BLOCK_BYTES = 4096
 _SAMPLE_BLOCKS = 16
 _NAME_ENCODING = "Save it as UTF-8, or name its encoding with --encoding (such as cp1252, cp1251, gbk or shift_jis)."
@@ -60,10 +58,15 @@ def _sample(path: Path) -> bytes:
 
 
 def _encoding(sample: bytes, given: str | None) -> str:
-    # UTF-16 is not left to chardet, which takes a stray NUL in UTF-8 for it and mistakes its byte order.
-    if (marked := json.detect_encoding(sample)) != "utf-8":
-        return marked.removesuffix("-sig")
-    return given or chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"] or "utf-8"
+    import chardet  # imported here, since a run of a Python taskset would pay for it at start-up
+
+    detected = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    # A byte order mark overrides the flag, and "utf-16" leaves the byte order open.
+    if given and detected not in _WITH_BYTE_ORDER_MARK and not str(detected).startswith(given.lower()):
+        return given
+    if detected is None:
+        raise Fault("it holds so many control characters that it looks binary. If it is text, give --encoding utf-8.")
+    return detected
 
 
 @lru_cache(maxsize=1024)  # a file is read several times

@@ -28,6 +28,12 @@ def cell_text(value: object, column: str) -> str | None:
     return str(value).lower() if isinstance(value, bool) else tidy(str(value)) or None
 
 
+def is_empty(value: object) -> bool:
+    if isinstance(value, str):
+        return not value.strip() or (isinstance(value, Number) and value == "NaN")
+    return value in (None, [])
+
+
 def embedded(text: str) -> Any:
     """Parse a cell that holds a list or an object, in JSON or as pandas writes it. Other text is returned as it is."""
     if not text.lstrip().startswith(("[", "{")):

@@ -13,7 +13,7 @@ from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 from .columns import Columns, listed
-from .packed import check_size, library, open_seekable
+from .compression import check_size, library, open_seekable
 from .rows import Fault, Notices, Row, Unreadable, shown
 from .table import table_rows
 

@@ -3,18 +3,22 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ...layout import codec
 from ...layout.errors import InputError
 from ...registry.records import Task
 from .. import scorers
 from ..config.model import EvalConfig
-from ..datafile import Columns, Dataset, Prompting, has_only_tests
+from ..datafile import Columns, Dataset, Item, Prompting, has_only_tests, reasoning_of
 from .scored import NO_REFERENCE, Scored
 
 _MOST_NAMED = 5
+_UNSCORED = scorers.Choice("final", "")
+"""For a code benchmark, which has no answers. Its reader warns that its replies get no reward."""
 
 log = logging.getLogger("runreg")
 
@@ -31,16 +35,30 @@ class DataTaskset(Scored):
             answer_index=config.answer_index,
         )
         prompting = Prompting(config.template, config.template_file, config.few_shot, config.few_shot_file)
-        self.dataset = Dataset(path, columns, prompting)
+        self.dataset = Dataset(path, columns, prompting, self._example_reply)
+        self._is_checked = False
         super().__init__(config)
 
     def tasks(self) -> Iterator[Task]:
-        return (self.dataset.tasks if self.fills_prompts else self.dataset.rows)(self.check_answer)
+        read = self.dataset.tasks if self.fills_prompts else self.dataset.rows
+        yield from read(None if self._is_checked else self.check_answer)
+        self._is_checked = True
 
-    def settle(self, *, as_first_release: bool) -> dict[str, Any]:
+    def _example_reply(self, item: Item) -> str:
+        """The example's reasoning, if its row has any, and its answer, unless the reasoning ends on that."""
+        question = self.question_of(item.task)
+        given = item.worked_answer if question.answer == item.task.answer else question.answer
+        first = next(iter(scorers.alternatives(given)), "")
+        answer = first if type(first) is str else codec.dumps(first).decode()
+        if not (reasoning := reasoning_of(item, self._config.few_shot_column)):
+            return answer
+        with suppress(ValueError):
+            if scorers.grade("final", reasoning, question).score:
+                return reasoning
+        return f"{reasoning}\n\nThe answer is {scorers.stated_part(answer).rstrip('.')}."
+
+    def settle(self) -> dict[str, Any]:
         """Choose the scorers that were left open, and find a judge's references. Returns the env's `args`."""
-        if as_first_release:
-            self.dataset.read_as_first_release()
         most = None if self._config.shuffle else self._config.num_tasks
         if not self.scorer:
             self._choose_scorers(most)
@@ -53,25 +71,31 @@ class DataTaskset(Scored):
     def _choose_scorers(self, most: int | None) -> None:
         """Choose from the rows that will run, and not from their prompts, so that a template changes nothing."""
         kinds, subsets = defaultdict[str, scorers.TaskKinds](scorers.TaskKinds), set[str]()
+        answered: set[str] = set()
         for _, item in islice(self.dataset.items(), most):
             subsets.add(subset := scorers.subset_of(item.task))
-            if subset not in self.subset_scorers and not has_only_tests(item.task):
-                kinds[subset].add(scorers.Question.of(item.task), has_options=bool(item.options.texts))
+            if not has_only_tests(item.task):
+                answered.add(subset)
+            if subset not in self.subset_scorers:
+                kinds[subset].add(self.question_of(item.task))
         if most is None and (unknown := self.subset_scorers.keys() - subsets):
             raise InputError(f"subset_scorers names {min(unknown)!r}, which is no subset. Nothing was run.")
 
         alike = defaultdict[scorers.Choice, list[str]](list)
         for subset, found in kinds.items():
-            alike[found.choice()].append(subset)
+            alike[found.choice() if subset in answered else _UNSCORED].append(subset)
         if self.subset_scorers or len({choice.scorer for choice in alike}) > 1:
             self.subset_scorers |= {subset: choice.scorer for choice in alike for subset in alike[choice]}
         else:
-            self.scorer = next((choice.scorer for choice in alike), "exact")
+            self.scorer = next((choice.scorer for choice in alike), "final")
+        if any(choice.scorer == "math" for choice in alike):
+            scorers.require_math_verify()
         for (scorer, reason), names in alike.items():
+            if (scorer, reason) == _UNSCORED:
+                continue
             more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
             which = f" {', '.join(names[:_MOST_NAMED])}{more}" if len(alike) > 1 or self.subset_scorers else ""
-            advice = "For worked replies use --scorer final or math" if scorer == "exact" else "--scorer picks another"
-            log.info("Scoring%s with `%s`, since %s. %s.", which, scorer, reason, advice)
+            log.info("Scoring%s with `%s`, since %s. --scorer picks another.", which, scorer, reason)
 
 
 def _references(judged: Iterator[Task]) -> dict[str, str]:

@@ -13,7 +13,8 @@ from ...layout.errors import InputError
 from ...registry.records import Env, Episode, Run, Secrets, Task
 from ..client import ModelPool
 from ..config.model import EvalConfig
-from ..datafile import with_system_prompt
+from ..config.targets import data_path
+from ..datafile import stem_of, with_system_prompt
 from ..scheduling.engine import Engine, Request
 from ..taskset import Taskset
 from .conversation import Attempt
@@ -23,8 +24,8 @@ from .scored import Scored
 from .scoring import Rubric
 from .user_code import UserCode, as_input_error, failure_of
 
-# Runs of the first release lack this. Their tasks kept their own system prompts, and fewer columns were known.
-_RULES = {"task_rules": 2}
+TASK_RULES = 3
+"""Stored with each run. Raise it with any change that sends another prompt for the same row or task."""
 
 log = logging.getLogger("runreg")
 
@@ -35,7 +36,7 @@ class NativeEngine(Engine):
 
     def __init__(self, taskset: Taskset, env: Env, config: EvalConfig, secrets: Secrets) -> None:
         self.env = env
-        self.versions = {}
+        self.versions = taskset.versions() if isinstance(taskset, Scored) else {}
         self.is_endless = taskset.endless
         self.taskset = taskset
         self.config = config
@@ -44,7 +45,6 @@ class NativeEngine(Engine):
         self._reader = UserCode()  # one thread, as a generator over a database cursor needs
         self._slots = asyncio.Semaphore(config.max_concurrent)
         self._listed: Iterable[Any] | None = None  # what `tasks()` returned, if it can be read again
-        self._rules = _RULES
         self._has_told_of_system_prompt = False
         responds = getattr(taskset.respond, "__func__", None) is not Taskset.respond
         self._respond = partial(self._user_code.call, taskset.respond) if responds else None
@@ -70,14 +70,19 @@ class NativeEngine(Engine):
 
     def prompt_settings(self) -> dict[str, Any]:
         digests = self.taskset.dataset.prompt_digests() if isinstance(self.taskset, DataTaskset) else {}
-        return self._rules | ({"prompts": digests} if digests else {})
+        return {"task_rules": TASK_RULES} | ({"prompts": digests} if digests else {})
 
     def settle(self, earlier: Run | None = None) -> dict[str, Any]:
-        if earlier and _RULES.keys().isdisjoint(earlier.resolved or {}):
-            self._rules = {}
         if isinstance(self.taskset, DataTaskset):
-            self.env.args = self.taskset.settle(as_first_release=not self._rules)
-        return self.taskset.scorer_settings() if isinstance(self.taskset, Scored) else {}
+            self.env.args = self.taskset.settle()
+            # The id may hold the name of the file's folder, and a file that has moved is still the same environment.
+            before = data_path(earlier.config.get("taskset")) if earlier else None
+            if earlier and before and stem_of(before) == stem_of(self.taskset.dataset.path):
+                self.env.id = earlier.env.id
+        if not isinstance(self.taskset, Scored):
+            return {}
+        self.versions = self.taskset.versions()
+        return self.taskset.scorer_settings()
 
     def key_variables(self) -> set[str]:
         return self._models.key_variables()
@@ -115,13 +120,11 @@ class NativeEngine(Engine):
         if has_own and not self._has_told_of_system_prompt:
             self._has_told_of_system_prompt = True
             log.warning(
-                "--system-prompt is sent in place of the system prompt that tasks of %s have of their own."
-                if self._rules
-                else "Tasks of %s keep their own system prompt in place of --system-prompt, as when the run began.",
+                "--system-prompt is sent in place of the system prompt that tasks of %s have of their own.",
                 self.env.id,
             )
         # In a Python taskset other agents may be given the task too, and have system prompts of their own.
-        is_replaced = self._rules and (has_own or isinstance(self.taskset, DataTaskset))
+        is_replaced = has_own or isinstance(self.taskset, DataTaskset)
         return with_system_prompt(task, role.system_prompt) if is_replaced else task
 
     async def _given_tasks(self) -> AsyncGenerator[Task]:

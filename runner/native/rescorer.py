@@ -35,8 +35,10 @@ class Rescorer(NativeEngine):
         for name in others if isinstance(self.taskset, Scored) else ():
             self.roles[name].connect()
 
-    def prompt_settings(self) -> dict[str, Any]:
-        return dict(self._rules)
+    def resolved_settings(self) -> dict[str, Any]:
+        """The agents that score, such as a judge. The policy's settings are those of the run that is rescored."""
+        _, *others = self.roles
+        return {"agents": {name: self.roles[name].settings() for name in others}} if others else {}
 
     async def run(self, task: Task, rollouts: Sequence[int]) -> list[Episode]:
         stored = [self.queue[id(task)].pop(0) for _ in rollouts]

@@ -7,10 +7,11 @@ from typing import Any
 
 from ...layout.errors import InputError
 from ...registry.queries import ANSWER_FOUND
-from ...registry.records import Task
+from ...registry.records import Task, Trace
+from ...registry.records.scoring import EXTRACTING, EXTRACTOR
 from .. import scorers
 from ..config.model import EvalConfig
-from ..datafile import has_only_tests, own_messages
+from ..datafile import SCORED_OPTIONS, fold, has_only_tests, own_messages
 from ..taskset import Agent, Agents, Rollout, Taskset, reward
 
 NO_REFERENCE = "The judge has no reference answer for %s, and grades by its own knowledge. %s"
@@ -41,21 +42,50 @@ class Scored(Taskset):
             agents.judge.model, agents.judge.trainable = self._config.judge_model, False
 
     def scorer_of(self, task: Task) -> str:
-        return self.subset_scorers.get(scorers.subset_of(task)) or self.scorer or "exact"
+        return self.subset_scorers.get(scorers.subset_of(task)) or self.scorer or "final"
+
+    def question_of(self, task: Task) -> scorers.Question:
+        """The task as scorers see it. Several options in its answer are all required, unless any one is accepted."""
+        question = scorers.Question.of(task)
+        if len(scorers.alternatives(task.answer)) < 2:
+            return question
+        # BIG-bench and TruthfulQA mark each option that would be right by itself.
+        default = "any" if any(fold(name) in SCORED_OPTIONS for name in task.data or ()) else "all"
+        return scorers.requiring_all(question) if (self._config.answers or default) == "all" else question
+
+    def versions(self) -> dict[str, str]:
+        """The extractor's version, if a scorer or a metric uses the extractor."""
+        used = {self.scorer, *self.subset_scorers.values(), *self.metrics}
+        return {EXTRACTOR: scorers.EXTRACTOR_VERSION} if used & EXTRACTING else {}
+
+    def scores_alike(self, task: Task, trace: Trace) -> bool:
+        """Whether a stored trace would get its reward and metrics again. No judge is asked."""
+        question, reply = self.question_of(task), Rollout(task, trace, Agents({})).reply
+        stored = [(self.scorer_of(task), trace.rewards.get("correct"))]
+        stored += [(name, trace.metrics.get(name)) for name in self.metrics]
+        for scorer, score in stored:
+            if score is None:
+                continue
+            if scorer == "judge":
+                if question.answer != task.answer:
+                    return False
+            elif scorers.grade(scorer, reply, question, self._config.extract).score != score:
+                return False
+        return True
 
     def scorer_settings(self) -> dict[str, Any]:
         return {"scorer": self.scorer, "subset_scorers": self.subset_scorers}
 
     def env_args(self) -> dict[str, Any]:
         """What the run's env says of its scoring."""
-        given = self._config.model_dump(include={"judge_model", "extract"})
+        given = self._config.model_dump(include={"judge_model", "extract", "answers"})
         return {name: value for name, value in (self.scorer_settings() | given).items() if value}
 
     def check_answer(self, task: Task) -> None:
         """Raise ValueError if the task's scorer or a metric cannot use its answer."""
         if has_only_tests(task):
             return
-        question = scorers.Question.of(task)
+        question = self.question_of(task)
         scorers.check_answer(self.scorer_of(task), question)
         for name in self.metrics:
             try:
@@ -76,34 +106,35 @@ class Scored(Taskset):
 
     @reward
     async def correct(self, rollout: Rollout) -> float | None:
-        scorer, question = self.scorer_of(rollout.task), scorers.Question.of(rollout.task)
+        scorer, question = self.scorer_of(rollout.task), self.question_of(rollout.task)
         if (grade := await self._grade(scorer, rollout, question)) is None:
             return None
-        if scorer in scorers.EXTRACTING or self._config.extract:
+        if scorer in EXTRACTING or self._config.extract:
             rollout.info[scorers.EXTRACTED_ANSWER] = grade.extracted
             rollout.metric(ANSWER_FOUND, grade.extracted is not None)
-        if doubt := scorers.doubt(scorer, grade.score, rollout.reply, question):
+        if doubt := scorers.doubt(scorer, grade, rollout.reply, question, self._config.extract):
             rollout.info[scorers.DOUBT] = doubt
         return grade.score
 
     async def _metric(self, scorer: str, rollout: Rollout) -> float | None:
-        grade = await self._grade(scorer, rollout, scorers.Question.of(rollout.task))
+        grade = await self._grade(scorer, rollout, self.question_of(rollout.task))
         return grade and grade.score
 
     async def _grade(self, scorer: str, rollout: Rollout, question: scorers.Question) -> scorers.Grade | None:
         """None for a task that only its tests could score."""
         if scorer == "judge":
-            return await self._judged(rollout)
+            return await self._judged(rollout, question)
         if has_only_tests(rollout.task):
             return None
         grade = partial(scorers.grade, scorer, rollout.reply, question, self._config.extract)
         return await asyncio.to_thread(grade) if scorer == "math" else grade()  # `math` waits for another process
 
-    async def _judged(self, rollout: Rollout) -> scorers.Grade:
+    async def _judged(self, rollout: Rollout, question: scorers.Question) -> scorers.Grade:
         pattern = self._config.extract
         if (text := scorers.found_by(pattern, rollout.reply) if pattern else rollout.reply) is None:
             return scorers.Grade(0.0)
         asked = own_messages(rollout.task) or rollout.messages[:1]
         prompt = "\n\n".join(message.text for message in asked if message.role == "user")
-        verdict = await rollout.agents.judge.run(scorers.judge_prompt(prompt, text, scorers.reference_of(rollout.task)))
+        reference = question.answer if question.answer != rollout.task.answer else scorers.reference_of(rollout.task)
+        verdict = await rollout.agents.judge.run(scorers.judge_prompt(prompt, text, reference))
         return scorers.Grade(scorers.judge_verdict(verdict.reply), text if pattern else None)

@@ -107,7 +107,7 @@ async def run_evals(
     async with AsyncExitStack() as stack:
         for checked in [await _check(resolved(config), taskset, stack) for config in configs]:
             async with on_executor(checked.engine, checked.config, checked.secrets, taskset) as engine:
-                schedule = await asyncio.to_thread(_start, registry, checked._replace(engine=engine), observer)
+                schedule = await asyncio.to_thread(_start, registry, checked, engine, observer)
                 runs.append(await schedule.complete(checked.work))
             if engine.halt and engine.halt.affects_every_model:
                 break
@@ -132,14 +132,15 @@ async def _check(config: EvalConfig, taskset: Given | None, stack: AsyncExitStac
     return _Checked(config, secrets, engine, surveyed, work())
 
 
-def _start(registry: Registry, checked: _Checked, observer: Observer | None) -> Schedule:
-    config, secrets, engine, surveyed, _ = checked
+def _start(registry: Registry, checked: _Checked, engine: Engine, observer: Observer | None) -> Schedule:
+    """Create the run. `engine` runs the rollouts, and on Ray it is not the one that reads the tasks."""
+    config, secrets, reading, surveyed, _ = checked
     planned = surveyed and surveyed.count * config.num_rollouts
     labels = config.model_dump(include={"experiment", "model", "kind", "layout", "tags", "environment"})
     fields = {
         "provider": config.provider or provider_of(config.model, secrets.expand(config.base_url), config.api),
         "config": config.to_dict(),
-        "resolved": resolved_settings(config, engine, secrets),
+        "resolved": resolved_settings(config, reading, secrets),
         "planned_episodes": planned,
         "tasks_digest": surveyed and surveyed.digest,
     }

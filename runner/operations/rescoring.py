@@ -15,6 +15,7 @@ from ...layout.values import as_dict, as_list
 from ...registry import LiveRun, Registry
 from ...registry.queries import ANSWER_FOUND
 from ...registry.records import Episode, Run, Secrets, Task
+from ...registry.records.scoring import scoring_of
 from ..config.declarations import Rule
 from ..config.file import merged
 from ..config.model import EvalConfig, configs_from, expanded, resolved, settings_with
@@ -25,13 +26,13 @@ from ..native import Given, Rescorer, Scored, find_taskset, import_name
 from ..scheduling.engine import Engine
 from ..scheduling.plan import planned_tasks
 from ..scheduling.progress import Observer, Progress
-from ..scheduling.resolved_settings import stored_settings
 from ..scheduling.schedule import Schedule, Work
+from ..scorers import subset_of
 from ..taskset import Taskset
 from ..verifiers import VerifiersRescorer, rescoring_config
 from .evaluation import run_to_end
 
-_SCORING = ("scorer", "subset_scorers", "judge_model", "extract", "metric")
+_SCORING = ("scorer", "subset_scorers", "judge_model", "extract", "answers", "metric")
 _OTHER_REWARDS = {"taskset", *_SCORING}
 _TasksByPrompt = dict[str | None, list[Task]]
 
@@ -63,7 +64,7 @@ def _native_config(parent: Run, changes: Mapping[str, Any]) -> tuple[EvalConfig,
     """The rescore's config, and whether a scorer alone is applied, with the stored answers and no taskset."""
     if "python" in changes:
         raise InputError("--python has no effect unless a verifiers environment's own rewards apply. Nothing was run.")
-    own = stored_settings(parent) if "num_rollouts" in parent.config and "layout" in parent.config else {}
+    own = parent.config if "num_rollouts" in parent.config and "layout" in parent.config else {}
     taskset = changes.get("taskset", own.get("taskset"))
     data = data_path(taskset) if isinstance(taskset, str) else None
     is_data = data is not None
@@ -76,15 +77,25 @@ def _native_config(parent: Run, changes: Mapping[str, Any]) -> tuple[EvalConfig,
         own = {name: parent.config[name] for name in _SCORING if name in parent.config and _is_rescore(parent)}
     settings = merged(own, changes) | {"model": parent.model or "unknown", "kind": "eval"}
     has_judge_metric = "judge" in (as_list(settings.get("metric")) or [settings.get("metric")])
-    is_scorer_open = "scorer" not in changes and not has_judge_metric and (is_data or "taskset" not in changes)
+    has_judge = has_judge_metric or "judge" in as_dict(settings.get("subset_scorers")).values()
+    is_scorer_open = (
+        not changes.keys() & {"scorer", "subset_scorers"} and not has_judge and (is_data or "taskset" not in changes)
+    )
+    if changes.get("subset_scorers"):
+        settings = _without(settings, ["scorer"])
     if changes.get("judge_model") and is_scorer_open:
         settings["scorer"] = "judge"
     if settings.get("scorer"):
         settings = _without(settings, ["subset_scorers"])
-    elif not is_data and (idle := [name for name in ("extract", "metric") if changes.get(name)]):
+    has_scorers = bool(settings.get("scorer") or settings.get("subset_scorers"))
+    if (
+        not is_data
+        and not has_scorers
+        and (idle := [name for name in ("extract", "answers", "metric") if changes.get(name)])
+    ):
         raise InputError(f"--{idle[0]} goes with a --scorer, and this run has none. Nothing was run.")
 
-    if is_data or settings.get("scorer"):
+    if is_data or has_scorers:
         scorers = [settings.get("scorer"), *as_dict(settings.get("subset_scorers")).values()]
         if "judge" not in scorers and not has_judge_metric:  # no model is called, so no key or endpoint is needed
             settings = _without(settings, [*settings_with(Rule.CONNECTION), "judge_model", "agents"])
@@ -95,7 +106,9 @@ def _native_config(parent: Run, changes: Mapping[str, Any]) -> tuple[EvalConfig,
                 )
             kept = {"model", *_SCORING, *settings_with(Rule.RESCORE), *settings_with(Rule.CONNECTION)}
             kept -= {"args", "python"}
-            bare = {name: settings[name] for name in settings if name in kept}
+            bare = {name: settings[name] for name in settings if name in kept} | (
+                {} if has_scorers else {"scorer": "final"}
+            )
             return resolved(configs_from(bare | {"taskset": "scorer", "agents": changes.get("agents", {})})[0]), True
     if not taskset:
         raise InputError(
@@ -112,7 +125,7 @@ async def _open_native(
     filled = expanded(config, secrets)
     if is_bare:
         taskset = Scored(filled)
-        has_scorer = "scorer" in stored_settings(parent) or "subset_scorers" in parent.config
+        has_scorer = bool(scoring_of(parent).scorers)
         args = _without(parent.env.args, (*_SCORING, "reference") if has_scorer else ()) | taskset.env_args()
         found = taskset, parent.env.model_copy(update={"args": args})
     elif (found := find_taskset(filled, given)) is None:
@@ -151,11 +164,28 @@ def _run_fields(parent: Run, config: EvalConfig, changes: Mapping[str, Any], eng
         "experiment": changes.get("experiment") or parent.experiment,
         "tags": parent.tags | config.tags,
         "config": (_without(parent.config, _SCORING) if isinstance(engine, Rescorer) else parent.config) | changed,
-        "resolved": (engine.prompt_settings() | prompts) or None,
+        "resolved": ((engine.resolved_settings() if isinstance(engine, Rescorer) else {}) | prompts) or None,
         "layout": "tree" if parent.layout == "tree" else "packed",
         "parent_run_id": parent.id,
         "source": {"rescore": True},
     }
+
+
+def _scorer_of_each_subset(registry: Registry, parent: Run, changes: Mapping[str, Any]) -> dict[str, str]:
+    """A subset that `--subset-scorers` does not name gets `--scorer`, or else keeps the scorer that it had."""
+    subsets = sorted({subset_of(episode.task) for episode in registry.iter_episodes(parent.id)})
+    named, before = as_dict(changes["subset_scorers"]), scoring_of(parent)
+    if unknown := named.keys() - subsets:
+        known = ", ".join(filter(None, subsets)) or "none"
+        raise InputError(f"The run {parent.id} has no subset {min(unknown)!r}. It has: {known}. Nothing was run.")
+    scorers: dict[str, str] = {}
+    for subset in subsets:
+        if not (scorer := named.get(subset) or changes.get("scorer") or before.scorer_of(subset)):
+            raise InputError(
+                f"The subset {subset!r} has no scorer. Nothing was run. Give --scorer for the other subsets."
+            )
+        scorers[subset] = scorer
+    return scorers
 
 
 async def rescore_run(
@@ -175,6 +205,9 @@ async def rescore_run(
     if not keys:
         raise InputError(f"The run {parent.id} has no episodes to score.")
 
+    if changes.get("subset_scorers"):
+        changes["subset_scorers"] = await asyncio.to_thread(_scorer_of_each_subset, registry, parent, changes)
+        changes.pop("scorer", None)
     if not changes.keys() & _OTHER_REWARDS and (config := rescoring_config(parent, changes)):
         engine = await VerifiersRescorer.open(expanded(config, secrets), secrets)
     else:
@@ -204,7 +237,7 @@ async def rescore_run(
 
     async with aclosing(engine):
         if isinstance(engine, Rescorer):
-            config = config.model_copy(update=engine.settle(None if "taskset" in changes else parent))
+            config = config.model_copy(update=engine.settle(parent))
             first = await asyncio.to_thread(registry.get_episode, keys[0]["id"])
             current = await _current_tasks(engine, first.task)
         else:  # its tasks stay as they are stored, since a rollout may have changed its own answer

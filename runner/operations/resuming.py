@@ -11,6 +11,7 @@ from ...layout.errors import InputError
 from ...registry import Registry
 from ...registry.queries import RecordedTasks, spent_by_run
 from ...registry.records import Run, Secrets, Task
+from ...registry.records.scoring import EXTRACTOR
 from ..cluster import on_executor
 from ..config.file import merged, read_config_file
 from ..config.model import PATH_SETTINGS, EvalConfig, configs_from, resolved
@@ -22,11 +23,11 @@ from ..scheduling.resolved_settings import (
     require_same_config,
     require_same_settings,
     resolved_settings,
-    stored_settings,
 )
 from ..scheduling.schedule import Schedule, Work
 from ..taskset import Taskset
 from .evaluation import run_to_end
+from .same_rules import require_known_rules, require_same_rules
 
 _MOST_NAMED = 5
 
@@ -60,7 +61,10 @@ def _progress_so_far(registry: Registry, run: Run, planned: int, done: int) -> P
     tokens, cost = spent_by_run(registry, run.id)
     scored = min(run.scored, done)
     reward_sum = (run.mean_reward or 0) * scored
-    return Progress(run, planned, done=done, scored=scored, reward_sum=reward_sum, tokens=tokens, cost=cost or 0.0)
+    progress = Progress(run, planned, done=done, scored=scored, reward_sum=reward_sum, tokens=tokens, cost=cost or 0.0)
+    for episode in registry.iter_episodes(run.id) if progress.review.is_needed else ():
+        progress.review.add(episode)
+    return progress
 
 
 def _config_to_resume(registry: Registry, run: Run, changes: Mapping[str, Any]) -> EvalConfig:
@@ -70,12 +74,13 @@ def _config_to_resume(registry: Registry, run: Run, changes: Mapping[str, Any]) 
             not (run.source or run.parent_run_id)
         )
         raise InputError(f"The run {run.id} cannot be resumed, since it {how}. Nothing was changed.{advice}")
+    require_known_rules(run)
     settings = run.config
     if root := registry.store.root_named(run.root_id):
         with suppress(InputError):  # an edit of config.toml counts like a flag; a damaged one is just written again
             edited = read_config_file(root.inside(str(run.dir)) / "config.toml")
             settings = edited if {"model", "num_rollouts", "layout"} <= edited.keys() else settings
-    scorers = {name: value for name, value in stored_settings(run).items() if name in ("scorer", "subset_scorers")}
+    scorers = {name: value for name, value in run.config.items() if name in ("scorer", "subset_scorers")}
     configs = configs_from(merged(scorers | settings, changes))
     if len(configs) > 1:
         raise InputError("A run has one model, and a resume cannot change it. Nothing was changed.")
@@ -125,12 +130,15 @@ async def resume_run(
     config, secrets = _config_to_resume(registry, run, changes), Secrets()
 
     async with aclosing(await open_engine(config, secrets, given)) as engine:
+        engine.settle(run)
         if engine.env.id != run.env.id:
             raise InputError(f"The run {run.id} is of {run.env.id}, not of {engine.env.id}. Nothing was changed.")
-        engine.settle(run)
-        require_same_settings(run, resolved_settings(config, engine, secrets))
+        settings = resolved_settings(config, engine, secrets)
+        require_same_settings(run, settings)
         recorded = await asyncio.to_thread(RecordedTasks, registry, run.id, config.num_rollouts)
         planned, to_do = await _check_tasks(run, engine, config, recorded)
+        await require_same_rules(registry, run, engine, config, secrets)
+        extractor = {name: version for name, version in engine.versions.items() if name == EXTRACTOR}
         if to_do and engine.env.version != run.env.version:
             log.warning(
                 "%s has changed since the run began (version %s, then %s), though its tasks have not. "
@@ -140,7 +148,13 @@ async def resume_run(
 
         def reopen(engine: Engine) -> tuple[Schedule, Work]:
             stored = secrets.clean_config(config.to_dict())
-            live = registry.reopen_run(run.id, secrets=secrets, changes={"config": stored, "planned_episodes": planned})
+            fields: dict[str, Any] = {
+                "config": stored,
+                "planned_episodes": planned,
+                "versions": run.versions | extractor,
+            }
+            fields["resolved"] = run.resolved and settings
+            live = registry.reopen_run(run.id, secrets=secrets, changes=fields)
             progress = _progress_so_far(registry, registry.get_run(run.id), planned, planned - to_do)
             # Read again, now that no other process can add to it.
             recorded = RecordedTasks(registry, run.id, config.num_rollouts)

@@ -41,7 +41,7 @@ class Engine(ABC):
 
     env: Env
     versions: dict[str, str]
-    """The versions of the packages that take part, beside runreg."""
+    """The versions of the packages that take part, beside runreg, and of the extractor."""
     scores_groups: bool = False
     """Whether all rollouts of a task have to run, and be recorded, together."""
     is_endless: bool = False
@@ -65,7 +65,7 @@ class Engine(ABC):
     def settle(self, earlier: Run | None = None) -> dict[str, Any]:
         """Choose the settings that were left open, and return them, to be stored as if they were given.
 
-        Call it before `tasks`. With `earlier`, the tasks are made by the rules under which that run began.
+        Call it before `tasks`. `earlier` is the run that is resumed or rescored.
         """
         return {}
 

@@ -5,7 +5,10 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from ...registry import Registry
+from ...registry.queries import answers_missing
 from ...registry.records import Episode, Run, Trace, Usage
+from ...registry.records.scoring import scoring_of
 from ..config.model import EvalConfig
 from ..scorers import Review
 
@@ -26,9 +29,25 @@ class Progress:
     causes: Counter[str] = field(default_factory=Counter[str])
     pause_left: float = 0.0
     """The seconds for which calls are held back by a provider's rate limit."""
-    review: Review = field(default_factory=Review)
+    review: Review = field(init=False)
     _without_tokens: str | None = None
     _without_cost: str | None = None
+
+    def __post_init__(self) -> None:
+        self.review = Review(self.run)
+
+    def warnings(self, registry: Registry, store_flags: list[str] | None = None) -> list[str]:
+        """What to tell the user of the scoring, once the run has ended. `store_flags` name the store in a command."""
+        run, store = self.run, registry.store
+        if not scoring_of(run).scorers or run.status == "failed":
+            return []
+        missing, searched = answers_missing(registry, run.id)
+        found = [f"No answer was found in {missing:,} of {searched:,} replies, and they scored 0."] if missing else []
+        if store.root is None:
+            store_flags = None
+        elif store_flags is None:
+            store_flags = ["--root", str(store.root.path), "--db", store.label]
+        return found + [warning.text(run, store_flags) for warning in self.review.warnings()]
 
     @property
     def mean_reward(self) -> float | None:

@@ -6,9 +6,9 @@ from typing import Any
 from ...layout.errors import InputError
 from ...layout.values import as_dict, same
 from ...registry.records import Run, Secrets, holds_stand_in
+from ...registry.records.scoring import WARNINGS
 from ..config.declarations import Rule
 from ..config.model import EvalConfig, settings_with
-from ..config.targets import data_path
 from .engine import Engine, short_digest
 
 # A verifiers agent with no runtime ran on this machine, so to say so changes nothing. A resume may be asked to.
@@ -27,23 +27,18 @@ def resolved_settings(config: EvalConfig, engine: Engine, secrets: Secrets) -> d
     return own | engine.prompt_settings() | {"from_variables": variables}
 
 
-def stored_settings(run: Run) -> dict[str, Any]:
-    """The run's config, with the scorer that only its env names if it is from before a default one was stored."""
-    is_unnamed = "scorer" in run.env.args and not run.config.keys() & {"scorer", "subset_scorers", "args", "id"}
-    is_data_file = data_path(str(run.config.get("taskset"))) is not None
-    return run.config | {"scorer": run.env.args["scorer"]} if is_unnamed and is_data_file else run.config
-
-
 def require_same_config(run: Run, config: EvalConfig) -> None:
     # A setting that a later release added had its default in a run from before.
-    before = EvalConfig(taskset="any").to_dict() | stored_settings(run)
+    before = EvalConfig(taskset="any").to_dict() | run.config
     changed = differences(_without_secrets(before), _without_secrets(Secrets().clean_config(config.to_dict())))
     _refuse(run, [change for change in changed if not _SAYS_THIS_MACHINE.fullmatch(change)])
 
 
 def require_same_settings(run: Run, resolved: dict[str, Any]) -> None:
     if run.resolved is not None:
-        _refuse(run, differences(run.resolved, resolved))
+        # `require_same_rules` looks at whether other task rules make any difference to this run.
+        aside = dict.fromkeys(("task_rules", WARNINGS))
+        _refuse(run, differences(run.resolved | aside, resolved | aside))
 
 
 def _refuse(run: Run, changed: list[str]) -> None:

@@ -9,7 +9,9 @@ from datetime import UTC, datetime
 
 from ...layout.errors import RunregError
 from ...registry import LiveRun, Registry
+from ...registry.recording import change_run
 from ...registry.records import Failure, Run, Status, Task
+from ...registry.records.scoring import WARNINGS
 from ..config.model import EvalConfig
 from .engine import Engine
 from .progress import Observer, Progress
@@ -62,7 +64,7 @@ class Schedule:
         if self._failure:
             raise self._failure
         if self.observer is None:  # an observer reports for itself, and knows how its user names the store
-            for warning in await asyncio.to_thread(self.progress.review.warnings, self.registry, self.progress.run):
+            for warning in await asyncio.to_thread(self.progress.warnings, self.registry):
                 log.warning("%s", warning)
         return self.progress.run
 
@@ -123,6 +125,7 @@ class Schedule:
         await self._recorder.aclose()
         try:
             await asyncio.to_thread(self.run.close, status, error, finished_at or datetime.now(UTC))
+            await asyncio.to_thread(self._store_warnings)
             self.progress.run = await asyncio.to_thread(self.registry.get_run, self.run.id)
         except RunregError as failure:
             if self._failure is None:  # otherwise the first failure is the cause, and this its echo
@@ -130,6 +133,13 @@ class Schedule:
             self._failure.add_note(f"Closing the run failed too: {failure}")
             self.progress.run = self.progress.run.model_copy(update={"status": "failed"})
         self._report()
+
+    def _store_warnings(self) -> None:
+        """Keep the doubts about the scorer with the run, for `runs show`."""
+        if texts := [warning.text(self.progress.run, []) for warning in self.progress.review.warnings()]:
+            change_run(
+                self.registry.store, self.run.id, lambda run: {"resolved": (run.resolved or {}) | {WARNINGS: texts}}
+            )
 
     async def _report_waits(self) -> None:
         """Keep the observer informed while a rate limit lets nothing be committed."""

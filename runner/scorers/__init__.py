@@ -5,10 +5,12 @@ read raises ValueError, which `check_answer` brings forward to before the first 
 """
 
 from .choosing import Choice, TaskKinds, subset_of
+from .extraction import EXTRACTOR_VERSION
 from .formulas import require_math_verify
-from .grading import EXTRACTING, NAMES, SCORERS, Grade, check_answer, found_by, grade
+from .grading import NAMES, SCORERS, Grade, check_answer, found_by, grade, stated_part
 from .judge import judge_prompt, judge_verdict, reference_column, reference_of
-from .question import Question
-from .review import DOUBT, EXTRACTED_ANSWER, Review, doubt
+from .letters import requiring_all
+from .question import Question, alternatives
+from .review import DOUBT, EXTRACTED_ANSWER, Review, doubt, may_doubt
 
 exact, includes, numeric, choice, regex = map(SCORERS.__getitem__, ("exact", "includes", "numeric", "choice", "regex"))

@@ -1,21 +1,16 @@
-"""Choose a scorer from the tasks."""
+"""Choose a scorer from the tasks' answers."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ...registry.records import Task
-from .grading import can_score
-from .question import Question, alternatives
+from .formulas import is_latex, is_prose
+from .grading import can_score, stated_part
+from .letters import reference_letters
+from .question import Question
 
-_WORKED = re.compile(r"####[^\n#]++\s*+\Z")
-_REASONS = {
-    "numeric": "the answers end in `#### NUMBER`",
-    "choice": "the tasks have options",
-    "exact": "the tasks have neither options nor answers that end in `#### NUMBER`",
-}
-_NOUNS = {"numeric": "with `#### NUMBER`", "choice": "with options", "exact": "with neither"}
+_AnswerKind = Literal["option", "letter", "number", "latex number", "latex", "symbols", "words"]
 
 
 class Choice(NamedTuple):
@@ -27,26 +22,41 @@ def subset_of(task: Task) -> str:
     return str((task.data or {}).get("subset", ""))
 
 
+def _kind_of(question: Question) -> _AnswerKind:
+    if not can_score("final", question):
+        return "words"  # the check of the row will name the fault
+    answers = [stated_part(text) for text in question.accepted]
+    if question.options and can_score("choice", question):
+        named = ", ".join(reference_letters(text, question, compact=True) for text in answers)
+        if set(named.split(", ")) <= question.options.keys():
+            return "option"
+    has_latex = any(map(is_latex, answers))
+    if can_score("numeric", question):
+        return "latex number" if has_latex else "number"
+    if has_latex:
+        return "latex"
+    if any(map(is_prose, answers)) or not all(text.isascii() for text in answers):
+        return "words"
+    return "letter" if can_score("choice", question) else "symbols"
+
+
 @dataclass
 class TaskKinds:
-    """Counts the kinds of task in a file or a subset."""
+    """Counts the kinds of answer in a file or a subset."""
 
-    _counts: Counter[str] = field(default_factory=Counter[str])
-    _usable: set[str] = field(default_factory=lambda: {"numeric", "choice"})
-    """The scorers that can read every answer."""
+    _counts: Counter[_AnswerKind] = field(default_factory=Counter[_AnswerKind])
 
-    def add(self, question: Question, *, has_options: bool) -> None:
-        """`has_options` is whether the file gives options beside the question. A list in its text may be anything."""
-        if any(_WORKED.search(str(text)) for text in alternatives(question.answer)) and can_score("numeric", question):
-            kind = "numeric"
-        else:
-            kind = "choice" if has_options and can_score("choice", question) else "exact"
-        self._counts[kind] += 1
-        self._usable = {scorer for scorer in self._usable if scorer == kind or can_score(scorer, question)}
+    def add(self, question: Question) -> None:
+        self._counts[_kind_of(question)] += 1
 
     def choice(self) -> Choice:
-        if len(self._counts) == 1:
-            return Choice(*next((kind, _REASONS[kind]) for kind in self._counts))
-        counts = ", ".join(f"{count:,} {_NOUNS[kind]}" for kind, count in self._counts.most_common())
-        scorer = min(self._usable & self._counts.keys(), default="final")
-        return Choice(scorer, f"the tasks differ in kind ({counts}) and it can read all their answers")
+        counts, total = self._counts, self._counts.total()
+        # A published set may have a few rows whose options are garbled.
+        if counts["option"] + counts["letter"] == total and counts["option"] > counts["letter"]:
+            return Choice("choice", "the answers are options that the prompts list")
+        if counts["number"] + counts["latex number"] == total and counts["number"] > counts["latex number"]:
+            return Choice("numeric", "the answers are numbers")
+        # MATH has a few answers in words, and a quiz may have a few in LaTeX.
+        if counts["latex"] + counts["latex number"] and 2 * (counts["words"] + counts["option"]) < total:
+            return Choice("math", "the answers are formulas in LaTeX")
+        return Choice("final", "the answers are not all numbers, options or formulas")

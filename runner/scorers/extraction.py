@@ -8,6 +8,9 @@ from .question import Question
 from .reply import emphasised, plain, unmarked
 from .statements import Statement, sentences, statements
 
+EXTRACTOR_VERSION = "2"
+"""Stored with each run. Raise it with any change to this package that can give a reply another score."""
+
 _FILLER = re.compile(
     r"(?:(?:clearly|therefore|thus|then|indeed|actually|definitely|simply|still|just|probably|(?:most )?likely|also"
     r"|obviously|maybe|perhaps|possibly|either|it's|it is|it (?:could|might|may)(?: also)? be),? )*+",
@@ -44,6 +47,7 @@ _FAREWELL = re.compile(
     re.IGNORECASE,
 )
 _NEXT_QUESTION = re.compile(r"\n(?:Q|Question): ")
+RETHINKING = re.compile(r"\b(?:wait|actually)\b", re.IGNORECASE)
 NEGATION = re.compile(r"\b(?:not|cannot|neither|wrong|incorrect)\b|n't\b", re.IGNORECASE)
 
 

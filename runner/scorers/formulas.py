@@ -15,7 +15,7 @@ from ...layout.errors import InputError
 from ..datafile.rows import shown
 from .extraction import EXPLANATION, Kind, Undecided
 from .numbers import Numbers
-from .reply import emphasised
+from .reply import emphasised, without_fonts, without_option_label
 
 SECONDS = 10.0
 _LONGEST = 2000
@@ -23,19 +23,33 @@ _WORKER = Path(__file__).with_name("math_worker.py")
 _MATH = re.compile(r"(?<!\\)\$\$?((?:[^$\\]|\\.)++)\$\$?|\\[(\[]((?:[^\\]|\\[^()\[\]])++)\\[)\]]")
 _PROSE = re.compile(r"(?<![\\A-Za-z])(?!sqrt|sin|cos|tan|log|exp|and|inf)[A-Za-z]{3,}")
 _COMMAND = re.compile(r"\\[A-Za-z]++ ?")
+_LATEX = re.compile(
+    r"\\[A-Za-z]++ ?\{|\\(?:[dt]?frac|sqrt|pi|infty|circ|cdot|times|pm|left|[lg]eq?|cup|theta|log|ln|sin|cos|tan)"
+    r"(?![a-z])|[\w)}]\^[\w{(-]|\A\$[^$]++\$\Z"
+)
 _IN_BRACES = re.compile(r"\{[^{}]*+\}")
 
 log = logging.getLogger("runreg")
 
 
-def _is_prose(text: str) -> bool:
+def is_prose(text: str) -> bool:
     return bool(_PROSE.search(_IN_BRACES.sub("", text)))
+
+
+def is_latex(text: str) -> bool:
+    return bool(_LATEX.search(text))
+
+
+def undressed(formula: str) -> str:
+    r"""The formula without its fonts and option label, or the brackets around a lone word: \textbf{(052)} is 052."""
+    text = re.sub(r"(?<=\d)(?:\\,|\{,\}|,\\!)(?=\d{3})", "", without_fonts(without_option_label(formula))).strip()
+    return lone[1] if (lone := re.fullmatch(r"\( ?(\w++) ?\)", text)) else text
 
 
 class Formulas(Kind):
     def whole(self, line: str) -> str | None:
         text = line.replace("**", "").strip(" .`")
-        is_formula = text and not _is_prose(text) and not re.search(r"\n|\. |\b(?:is|as|if|so|no)\b", text)
+        is_formula = text and not is_prose(text) and not re.search(r"\n|\. |\b(?:is|as|if|so|no)\b", text)
         bare = _MATH.sub(lambda found: found[1] or found[2], text).removesuffix(r"\]").strip("$ .")
         return bare if is_formula and bare and not re.search(r"\bor\b", _without_equations(bare)) else None
 
@@ -57,8 +71,8 @@ class Formulas(Kind):
             span = claim[found[0].start() : found[-1].end()]
             if not (value := self.whole(span)) and re.search(r"\bor\b", span):
                 raise Undecided
-            return value or self.whole(found[-1 if _is_prose(claim[: found[0].start()]) else 0][0])
-        if not _is_prose(claim):
+            return value or self.whole(found[-1 if is_prose(claim[: found[0].start()]) else 0][0])
+        if not is_prose(claim):
             return self.whole(claim.rstrip(", ")) or self.whole(claim.partition(" or ")[0])
         marked = [value for piece in emphasised(claim) if (value := self.whole(piece))]
         word = re.fullmatch(r"\W*+([A-Za-z]++)\W*+", claim)
@@ -73,7 +87,8 @@ def _without_equations(text: str) -> str:
 def require_math_verify() -> None:
     if not importlib.util.find_spec("math_verify"):
         raise InputError(
-            "The math scorer needs Math-Verify. Nothing was run. Install it with: pip install 'runreg[math]'"
+            "The math scorer, which is the default for answers in LaTeX, needs Math-Verify. Nothing was run. "
+            "Install it with: pip install 'runreg[math]'. Or give --scorer final, which compares formulas as text."
         )
 
 

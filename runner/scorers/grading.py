@@ -6,12 +6,13 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .extraction import Kind, extract
-from .formulas import Formulas, equivalent
-from .letters import Letters, reference_letters
+from .formulas import Formulas, equivalent, is_latex, is_prose, undressed
+from .letters import Letters, mentioned, reference_letters
 from .numbers import Numbers, reference_number
-from .phrases import OPPOSITES, Phrases, Verdicts
+from .numerals import is_integer
+from .phrases import OPPOSITES, SYNONYMS, Phrases, Verdicts
 from .question import Question
-from .reply import folded, plain, visible
+from .reply import folded, plain, visible, without_option_label
 from .statements import boxes
 from .text import has_pattern, has_words, is_exactly
 
@@ -27,6 +28,8 @@ def stated_part(reference: str) -> str:
     r"""The answer in a worked solution that ends in "#### 18", as GSM8K's do, or has a \boxed{}, as MATH's do."""
     if "####" in reference:
         return reference.rpartition("####")[2].strip()
+    if "box" not in reference:
+        return reference
     return [reference, *(content for _, _, content in boxes(reference))][-1]
 
 
@@ -40,6 +43,8 @@ def _letters(reference: str, question: Question) -> tuple[Kind, str]:
 
 
 def _formula(reference: str, question: Question) -> tuple[Kind, str]:
+    if is_prose(reference) and " " in reference.strip() and not is_latex(reference):
+        return _any_kind(reference, question)
     kind = Formulas(question)
     return kind, kind.whole(plain(reference)) or plain(reference)
 
@@ -60,7 +65,6 @@ _ON_TEXT: dict[str, Callable[[str, list[str]], bool]] = {
     "regex": has_pattern,
 }
 _KINDS = {"numeric": _number, "choice": _letters, "final": _any_kind, "math": _formula}
-EXTRACTING = frozenset(_KINDS)
 NAMES = (*_ON_TEXT, *_KINDS)
 
 
@@ -79,14 +83,51 @@ def grade(scorer: str, reply: str, question: Question, pattern: str | None = Non
     if scorer in _ON_TEXT:
         is_right = _ON_TEXT[scorer](text or "", question.accepted) and text is not None
         return Grade(float(is_right), text if pattern else None)
-    found: list[str] = []
-    for kind, reference in _references(scorer, question):
-        stated = f"Answer: {text}" if pattern else text
-        if text and stated and (value := extract(stated, kind, guess=scorer in ("numeric", "choice"))):
-            if equivalent(reference, value) if scorer == "math" else kind.same(value, reference):
+    references = _references(scorer, question)
+    if not text:
+        return Grade(0.0)
+    said = folded(text)
+    for accepted, (kind, reference) in zip(question.accepted, references, strict=True):
+        if said == folded(accepted):  # so whatever `exact` passes, passes here too
+            return Grade(1.0, (reference if isinstance(kind, Letters | Numbers) else text)[:_LONGEST_KEPT])
+    stated, found = f"Answer: {text}" if pattern else text, list[str]()
+    for kind, reference in references:
+        if value := extract(stated, kind, guess=scorer in ("numeric", "choice")) or _in_other_terms(stated, kind):
+            if same_formula(reference, value) if isinstance(kind, Formulas) else kind.same(value, reference):
                 return Grade(1.0, value[:_LONGEST_KEPT])
             found.append(value[:_LONGEST_KEPT])
     return Grade(0.0, found[0] if found else None)
+
+
+def _in_other_terms(reply: str, kind: Kind) -> str | None:
+    """The value of a reply that gives an option's number in place of its letter, or "yes" in place of "true"."""
+    question = kind.question
+    if isinstance(kind, Verdicts) and (synonyms := SYNONYMS.get(kind.pair)) and not kind.is_used_in(reply):
+        value = extract(reply, Verdicts(question, synonyms), guess=False)
+        return value and kind.pair[synonyms.index(value.lower())]
+    if not isinstance(kind, Letters) or not question.options or mentioned(reply):
+        return None
+    words = {folded(text): letter for letter, text in question.options.items()}
+    if pair := next((pair for pair in OPPOSITES if words.keys() == set(pair)), None):
+        verdicts = Verdicts(question, pair)
+        value = extract(reply, verdicts, guess=False) or _in_other_terms(reply, verdicts)
+        return value and words[value.lower()]
+    numbers = Numbers(question)
+    values = {letter: number for letter, text in question.options.items() if (number := numbers.alone(text))}
+    if len(values) < 2 or not (value := extract(reply, numbers, guess=False)):
+        return None
+    letters = [letter for letter, number in values.items() if numbers.same(value, number)]
+    return letters[0] if len(letters) == 1 else None
+
+
+def same_formula(reference: str, value: str) -> bool:
+    """Ask Math-Verify only about what is neither the same number nor the same word in other markup."""
+    one, other = (undressed(text) for text in (reference, value))
+    if is_integer(one) and is_integer(other):
+        return int(one) == int(other)
+    if len(one) > 2 and one.isalpha() and one.lower() == other.lower():
+        return True
+    return equivalent(reference, other if is_integer(other) else without_option_label(value))
 
 
 def _references(scorer: str, question: Question) -> list[tuple[Kind, str]]:
@@ -95,8 +136,11 @@ def _references(scorer: str, question: Question) -> list[tuple[Kind, str]]:
 
 def check_answer(scorer: str, answer: Any) -> None:
     """Raise ValueError, with a short reason, if `scorer` cannot use `answer`. A judge can use any, or none."""
-    if scorer in NAMES:
-        grade(scorer, "", answer if isinstance(answer, Question) else Question(answer))
+    question = answer if isinstance(answer, Question) else Question(answer)
+    if scorer == "final":  # it reads any text, so there is no need to find the answer's kind
+        _ = question.accepted
+    elif scorer in NAMES:
+        grade(scorer, "", question)
     elif scorer != "judge":
         raise ValueError(f"there is no scorer named {scorer!r}; the scorers are {', '.join(NAMES)} and judge")
 

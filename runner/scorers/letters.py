@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 
 from ..datafile.rows import shown
-from .extraction import EXPLANATION, NEGATION, Kind, Undecided, closing_sentences, unhedged
-from .question import Question
+from .extraction import EXPLANATION, NEGATION, RETHINKING, Kind, Undecided, closing_sentences, unhedged
+from .question import Question, alternatives
 from .reply import emphasised, plain, unmarked
 
 _OPTION = r"(?i:(?:the )?(?:option|choice|letter|statement|opci[oó]n|answer)s? |选项 ?)"
@@ -34,17 +34,35 @@ _PREDICATE = re.compile(r"(?!.*\b(?:if|whether|maybe|perhaps)\b).*\b(?:is|are|wa
 _CYRILLIC_A = re.compile(r"(?<=: |.[(*{])\u0410(?=[.)*}]|$)", re.MULTILINE)
 _ONE = r"[(\[]?[A-Za-z][)\]]?"
 _REFERENCE = re.compile(rf"{_ONE}(?:(?: ?[,;&] ?|,? and |(?<=\)) ?){_ONE})*+[.:]?")
+_PYTHON_LIST = re.compile(r"\['[A-Z]'(?:,? '[A-Z]')*+\]")
+_CLAUSE_END = re.compile(r"[,;:.!](?!\S)| [-–—] | \(| (?=or |and |because |since )")
+_LINK = re.compile(r"^ ?(?:or|and|but|maybe|perhaps)(?: maybe| perhaps| rather)? ")
+_DISOWNING = re.compile(r"\b(?:however|though|although|while|whereas|is not|isn't|wrong|incorrect)\b")
 
 
 def reference_letters(text: str, question: Question, *, compact: bool) -> str:
     """An answer as `Letters` gives values. With `compact`, "AC" is two letters. Raises ValueError if it is none."""
-    if _REFERENCE.fullmatch(bare := plain(text)):
+    if _PYTHON_LIST.fullmatch(bare := plain(text)):  # as pandas writes a list to CSV
+        return _value(re.findall("[A-Z]", bare))
+    if _REFERENCE.fullmatch(bare):
         value = _value(re.findall(r"\b[A-Za-z]\b", bare))
         return (value not in question.options and question.option_worded(bare)) or value  # an option may be "x"
     if (letter := question.option_worded(bare)) or (compact and (letter := _run_of_letters(bare, question))):
         return letter
     reason = " (an index could count from 0 or from 1)" if bare.isdigit() else ""
     raise ValueError(f"the answer {shown(text)} is not a choice letter such as B{reason}")
+
+
+def requiring_all(question: Question) -> Question:
+    """The question with "A, C" as its answer, if its answer lists several of its options. Otherwise it is unchanged."""
+    if len(items := alternatives(question.answer)) < 2 or not question.options:
+        return question
+    try:
+        letters = {reference_letters(str(item), question, compact=False) for item in items}
+    except ValueError:
+        return question
+    is_several = len(letters) > 1 and letters <= question.options.keys()
+    return Question(_value(letters), question.text) if is_several else question
 
 
 def _value(letters: Iterable[str]) -> str:
@@ -95,7 +113,7 @@ class Letters(Kind):
     def opening(self, text: str) -> str | None:
         text = re.sub("^(?i:both) ", "", unmarked(text))
         if not (found := self._letter_at(text, 0)):
-            return None
+            return self._opening_option(text)
         letters = [found["letter"]]
         while (joint := _JOINT.match(text, found.end())) and (other := self._letter_at(text, joint.end())):
             if _HAS_VERB.match(text, other.end()) and "," in joint[0]:  # "B, and A is wrong"
@@ -108,6 +126,19 @@ class Letters(Kind):
         if not re.match(r"\W*+(?:(?i:both|all|only|either|neither)\b|[A-Z]\b(?! [a-z]))", rest):
             letters += map("".join, _LATER_LABEL.findall(rest))
         return self._offered(letters)
+
+    def _opening_option(self, text: str) -> str | None:
+        """The option whose text is the first clause, as in "Yes, according to the passage", if no other is offered."""
+        if not self.question.options or text.endswith("?"):
+            return None
+        first, *others = _CLAUSE_END.split(text, maxsplit=8)
+        if not (value := self.question.option_worded(first)):
+            return None
+        offered = {self.question.option_worded(_LINK.sub("", clause)) for clause in others}
+        # After "No" a negation gives the reason, and after any other option it may rule that option out.
+        is_verdict = first.lower() in ("yes", "no", "true", "false")
+        is_disowned = not is_verdict and _DISOWNING.search(text, len(first))
+        return value if offered <= {value, None} and not is_disowned else None
 
     def within(self, claim: str) -> str | None:
         if value := self.opening(claim):
@@ -134,6 +165,13 @@ class Letters(Kind):
     def leading(self, sentences: list[str]) -> str | None:
         text = unmarked("\n".join(sentences))
         first = unmarked(sentences[0])
+        if not _LABEL.match(first) and (value := self._opening_option(first)):
+            others = {
+                *(self.question.option_worded(clause) for clause in _CLAUSE_END.split(text.replace("\n", ". "))),
+                *mentioned(text),
+                *_ENDORSED.findall(text),
+            }
+            return value if others <= {value, None} and not RETHINKING.search(text) else None
         if len(set(_LABEL.findall(text))) != 1 or not (label := _LABEL.match(first)) or _ENDORSED.search(text):
             return None
         value = None if _HAS_VERB.match(first, label.end()) else self.opening(first)

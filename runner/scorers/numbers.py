@@ -6,9 +6,9 @@ from functools import cached_property
 
 from ..datafile.rows import shown
 from .extraction import EXPLANATION, Kind, Undecided, closing_sentences, unhedged
-from .numerals import NUMBER, Number, parse_number, read_number, respelled, same_number
+from .numerals import NUMBER, Number, is_integer, parse_number, read_number, respelled, same_number
 from .question import Question
-from .reply import emphasised, plain, unmarked
+from .reply import emphasised, plain, unmarked, without_option_label
 
 Match = re.Match[str]
 _UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
@@ -31,6 +31,7 @@ _GOVERNED = re.compile(
 )
 _RESULT = re.compile(r"\b(?:is|are|was|were|be|total of|equals) \$?$", re.IGNORECASE)
 _WITH_DECIMAL_COMMA = re.compile(r"\b(?:antwort|respuesta|réponse|resposta|risposta|antwoord|ответ)\b", re.IGNORECASE)
+_SEPARATED_DIGITS = re.compile(r"[.,]\}?\d")
 _POINTED_THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:\.\d{3})++(?!\.?\d)")
 _DECIMAL_COMMA = re.compile(r"(?<![\d.,])(\d++)(?:,|\{,\})(\d\d?+)(?![.,]?\d)")
 _DENIED = re.compile(r"(?:\bnot|n't)(?: be)? \$?$", re.IGNORECASE)
@@ -38,6 +39,8 @@ _DENIED = re.compile(r"(?:\bnot|n't)(?: be)? \$?$", re.IGNORECASE)
 
 def reference_number(text: str) -> str:
     """An answer as `Numbers` gives values. Raises ValueError if it is no number."""
+    if text.isascii() and is_integer(text):
+        return text
     bare = respelled(plain(text)).strip().rstrip("$€£¥₹. ")
     match = NUMBER.fullmatch(bare)
     if match and read_number(match):
@@ -73,13 +76,15 @@ class Numbers(Kind):
 
     def prepared(self, text: str) -> str:
         """Respell 70.000 and 18,50 in a language that writes so. Spanish has both ways, so the first needs a hint."""
-        if not _WITH_DECIMAL_COMMA.search(text):
+        if not _SEPARATED_DIGITS.search(text) or not _WITH_DECIMAL_COMMA.search(text):
             return text
         if self._is_whole:
             text = _POINTED_THOUSANDS.sub(lambda found: found[0].replace(".", ""), text)
         return _DECIMAL_COMMA.sub(r"\1.\2", text)
 
     def same(self, first: str, second: str) -> bool:
+        if is_integer(first) and is_integer(second):
+            return int(first) == int(second)
         one, other = parse_number(first), parse_number(second)
         return bool(one and other and same_number(one, other))
 
@@ -91,6 +96,9 @@ class Numbers(Kind):
             return False
         offered = [other, *list(NUMBER.finditer(respelled(claim)))[-1:]]
         return "=" not in alternative and not all(self.same(value, _value(match)) for match in offered)
+
+    def enclosed(self, content: str) -> str | None:
+        return self.alone(without_option_label(content))
 
     def alone(self, line: str) -> str | None:
         match = _first(text := respelled(line))

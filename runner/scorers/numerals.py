@@ -45,17 +45,27 @@ _NUMBER_SPELLINGS = (
 )
 
 
+_NEEDS_RESPELLING = re.compile(r"[\\{<*_`–]|sqrt|  ")
+
+
 def respelled(text: str) -> str:
     """The text with its numbers in the spelling that `NUMBER` finds, and without markup."""
-    for pattern, replacement in _NUMBER_SPELLINGS:
+    for pattern, replacement in _NUMBER_SPELLINGS if _NEEDS_RESPELLING.search(text) else ():
         text = re.sub(pattern, replacement, text)
     return text
 
 
+def is_integer(text: str) -> bool:
+    """Whether the text is a short run of digits, as most answers are. Such a number needs none of the slow reading."""
+    return text.isdecimal() and len(text) < 100
+
+
 def read_number(match: re.Match[str]) -> Number | None:
     """The value of a match of `NUMBER`, or None if it is only a piece of something else."""
-    parts = (match["digits"], match["divisor"] or "1", match["whole"] or "0")
     in_formula = match["power"] or match.string.endswith(("√", "/", "}{"), 0, match.start())
+    if not in_formula and is_integer(match[0]):
+        return Number(Fraction(int(match[0])), percent=False)
+    parts = (match["digits"], match["divisor"] or "1", match["whole"] or "0")
     factor = (
         _CJK_SCALES.get(match["cjk_scale"]) if match["cjk_scale"] else _SCALES.get((match["scale"] or "").lower(), 1)
     )

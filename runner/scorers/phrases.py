@@ -2,12 +2,13 @@
 
 import re
 
-from .extraction import EXPLANATION, NEGATION, Kind, Undecided
+from .extraction import EXPLANATION, NEGATION, RETHINKING, Kind, Undecided
 from .question import Question
 from .reply import emphasised, folded, plain, unmarked
 from .statements import first_sentence
 
 OPPOSITES = (("yes", "no"), ("true", "false"), ("valid", "invalid"))
+SYNONYMS = {OPPOSITES[0]: OPPOSITES[1], OPPOSITES[1]: OPPOSITES[0]}
 _REASON = re.compile(
     r",? (?:because|since)\b|, (?:as|which|not|so)\b| \((?!or\b|maybe|perhaps|possibly)| [-–—] (?!or\b)", re.IGNORECASE
 )
@@ -74,14 +75,17 @@ class Verdicts(Kind):
 
     def __init__(self, question: Question, pair: tuple[str, str]) -> None:
         super().__init__(question)
-        self._pair = pair
+        self.pair = pair
         self._word = re.compile(rf"\b(not )?({'|'.join(pair)})\b", re.IGNORECASE)
 
     def same(self, first: str, second: str) -> bool:
         return first.lower() == second.lower()
 
+    def is_used_in(self, text: str) -> bool:
+        return bool(self._word.search(text))
+
     def _value(self, found: re.Match[str]) -> str:
-        return self._pair[1 - self._pair.index(found[2].lower())] if found[1] else found[2]
+        return self.pair[1 - self.pair.index(found[2].lower())] if found[1] else found[2]
 
     def whole(self, line: str) -> str | None:
         found = self._word.fullmatch(_bare(line).strip("()"))
@@ -124,5 +128,4 @@ class Verdicts(Kind):
             for found in self._word.finditer(first)
             if self.opening(first[found.start() : found.start() + 40])
         }
-        rethinks = re.search(r"\b(?:wait|actually)\b", " ".join(sentences), re.IGNORECASE)
-        return value if len(said) == 1 and not rethinks else None
+        return value if len(said) == 1 and not RETHINKING.search(" ".join(sentences)) else None

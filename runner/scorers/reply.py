@@ -21,12 +21,17 @@ _PLAIN_FORMS = (
 _MANY_SIGNS = re.compile(r"[^\w\x00-\x7f]{100}")
 _LATEX_TEXT = re.compile(r"\\(?:text|math|mbox)[a-z]{0,4} ?\{([^{}]*+)\}")
 _MARKUP = re.compile(r"""[*`$"“”「」]|(?<![^\W_])_++|(?<!_)_++(?![^\W_])|\\[()\[\]]|</?(?:b|strong|em|u)>""")
+_OPTION_LABEL = re.compile(
+    r"(?:\\(?:text|math)[a-z]{0,4} ?\{ ?\([A-J]\) ?\}|\([A-J]\) )(?:\\[ ,;:]|[ ~])*+(?=[^\s=+*/^])"
+)
 _EMPHASIS = re.compile(r"(?<![\w*])(\*\*|__|\*|_)(?=[^\s*_])([^*_\n]{1,200}+)(?<! )\1(?![A-Za-z\d])")
 
 
 def visible(reply: str) -> str:
     """The reply without its thinking."""
     reply = reply.rpartition(_FINAL_CHANNEL)[2]
+    if not any(sign in reply for sign in "<[◁"):
+        return reply.strip()
     kept, start, inside, has_closed = list[str](), 0, None, False
     length = len(reply.rstrip())
     for tag in _THINKING_TAG.finditer(reply):
@@ -50,20 +55,36 @@ def visible(reply: str) -> str:
 
 def plain(text: str) -> str:
     """The text without invisible characters, and with one form of each space and sign."""
-    return re.sub(" {2,}", " ", _INVISIBLE.sub("", text).translate(_PLAIN_FORMS)).strip()
+    text = (
+        text.replace("\t", " ").replace("\r", "")
+        if text.isascii()
+        else _INVISIBLE.sub("", text).translate(_PLAIN_FORMS)
+    )
+    return (re.sub(" {2,}", " ", text) if "  " in text else text).strip()
 
 
 def folded(text: str) -> str:
     """The text as it is compared: in one case and one normal form, and without invisible characters."""
+    if text.isascii():
+        return text.lower().replace("\r\n", "\n").strip()
     # Putting a run of accents in order takes quadratic time, so a joiner breaks up long ones, as in Unicode's annex 15.
     text = _MANY_SIGNS.sub("\\g<0>\u034f", _INVISIBLE.sub("", text))
     text = unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
     return re.sub("[\xa0\u202f]", " ", text).replace("\r\n", "\n").strip()
 
 
+def without_fonts(text: str) -> str:
+    return _LATEX_TEXT.sub(r"\1", text) if "\\" in text else text
+
+
 def unmarked(text: str) -> str:
     """The text without emphasis, quotation marks and the wrappers of LaTeX."""
-    return _MARKUP.sub("", re.sub(r"\\[,; ]", " ", _LATEX_TEXT.sub(r"\1", text))).strip()
+    return _MARKUP.sub("", re.sub(r"\\[,; ]", " ", without_fonts(text))).strip()
+
+
+def without_option_label(text: str) -> str:
+    r"""The value in "\textbf{(B)}\ 52", as AMC's solutions box it. Any other text is returned as it is."""
+    return text[label.end() :] if (label := _OPTION_LABEL.match(text)) else text
 
 
 def emphasised(text: str) -> list[str]:

@@ -2,13 +2,15 @@
 
 import re
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ...registry import Registry
-from ...registry.queries import answers_missing
 from ...registry.records import Episode, Run
-from .grading import can_score, grade, stated_part
+from ...registry.records.scoring import Scoring, scoring_of
+from .choosing import subset_of
+from .formulas import is_latex
+from .grading import Grade, can_score, grade, stated_part
 from .letters import mentioned
 from .phrases import OPPOSITES
 from .question import Question
@@ -22,26 +24,31 @@ _ENDS_ON_ANSWER, _ENDS_ON_NUMBER, _NAMES_OTHERS = "ends_on_answer", "ends_on_num
 _OTHER_FORMULA = "other_formula"
 _LEAST_SHARE = 0.05
 _FEWEST_ALL_FAILED = 10
+_MOST_WARNINGS = 10
 
 
-def doubt(scorer: str, score: float, reply: str, question: Question) -> str | None:
-    """Why this score may be wrong, if a second reading of the reply disagrees with it."""
-    if (score and scorer != "includes") or not can_score("final", question):
+def may_doubt(scorer: str, pattern: str | None) -> bool:
+    """Whether a second reading could differ from the scorer's. The others share its extractor, and find no less."""
+    return bool(pattern) or scorer not in ("numeric", "choice", "math")
+
+
+def doubt(scorer: str, given: Grade, reply: str, question: Question, pattern: str | None = None) -> str | None:
+    """Why this grade may be wrong, if a second reading of the reply disagrees with it."""
+    if (given.score and scorer != "includes") or not may_doubt(scorer, pattern) or not can_score("final", question):
         return None
-    final = grade("final", reply, question)
-    is_number = can_score("numeric", question)
-    if score:
-        ends_on_another = is_number and final.extracted and not final.score
+    final = given if scorer == "final" and not pattern else grade("final", reply, question)
+    if given.score:
+        ends_on_another = final.extracted and not final.score and can_score("numeric", question)
         return _NAMES_OTHERS if ends_on_another or _names_several(visible(reply), question) else None
     if final.score:
         return _ENDS_ON_ANSWER
-    if final.extracted and scorer != "math" and _is_formula(question):
-        return _OTHER_FORMULA
-    return _ENDS_ON_NUMBER if is_number and grade("numeric", reply, question).score else None
+    if final.extracted:
+        return _OTHER_FORMULA if scorer != "math" and _is_formula(question) else None
+    return _ENDS_ON_NUMBER if can_score("numeric", question) and grade("numeric", reply, question).score else None
 
 
 def _is_formula(question: Question) -> bool:
-    return any(re.search(r"\\[A-Za-z]|\^", stated_part(text)) for text in question.accepted)
+    return any(is_latex(stated_part(text)) for text in question.accepted)
 
 
 def _names_several(text: str, question: Question) -> bool:
@@ -53,66 +60,83 @@ def _names_several(text: str, question: Question) -> bool:
     return sum(has_words(text, [rival]) for rival in rivals if folded(rival)) > 1
 
 
-@dataclass
-class Review:
-    """Counts the doubts of a run's episodes as they are recorded."""
+class ScorerWarning(NamedTuple):
+    finding: str
+    flags: list[str]
+    """The flags of the rescore that would settle it."""
 
-    _doubts: Counter[str] = field(default_factory=Counter[str])
-    _by_outcome: Counter[bool] = field(default_factory=Counter[bool])
-    _usable: set[str] = field(default_factory=lambda: {"final", "numeric"})
+    def text(self, run: Run, store_flags: list[str] | None) -> str:
+        """The warning with its remedy. `store_flags` name the store in a command, and are None if nothing was saved."""
+        if store_flags is None:
+            return f"{self.finding} The scorer looks wrong: try {shlex.join(self.flags)}."
+        command = shlex.join(["runs", "rescore", run.id, *self.flags, *store_flags])
+        return f"{self.finding} The scorer looks wrong. To settle it: {command}"
+
+
+@dataclass
+class _SubsetReview:
+    passed: int = 0
+    failed: int = 0
+    doubts: Counter[str] = field(default_factory=Counter[str])
+    usable: set[str] = field(default_factory=lambda: {"final", "numeric"})
     """The scorers that can read every answer, so that a rescore with them is not refused."""
 
-    def add(self, episode: Episode) -> None:
-        if self._usable:
-            self._usable = {scorer for scorer in self._usable if can_score(scorer, Question(episode.task.answer))}
-        if episode.status == "ok":
-            self._by_outcome[bool(episode.reward)] += 1
-            self._doubts.update({str(trace.info[DOUBT]) for trace in episode.traces if DOUBT in trace.info})
-
-    def warnings(self, registry: Registry, run: Run, flags: list[str] | None = None) -> list[str]:
-        """What to tell the user once the run has ended. `flags` name the store in a command."""
-        found: list[str] = []
-        if not run.config.keys() & {"scorer", "subset_scorers"} or run.status == "failed":
-            return found
-        missing, searched = answers_missing(registry, run.id)
-        if missing:
-            found.append(f"No answer was found in {missing:,} of {searched:,} replies, and they scored 0.")
-        failed, passed = self._by_outcome[False], self._by_outcome[True]
-        by_number = self._doubts[_ENDS_ON_NUMBER] if "numeric" in self._usable else 0
-        missed = self._doubts[_ENDS_ON_ANSWER] + by_number
-        formulas = self._doubts[_OTHER_FORMULA]
-        if self._are_many(missed, failed):
+    def finding(self, scorer: str, where: str) -> tuple[str, str] | None:
+        """What looks wrong, and the scorer that would settle it."""
+        by_number = self.doubts[_ENDS_ON_NUMBER] if "numeric" in self.usable else 0
+        missed, formulas = self.doubts[_ENDS_ON_ANSWER] + by_number, self.doubts[_OTHER_FORMULA]
+        failed = f"of the {self.failed:,} failed replies{where}"
+        if self._are_many(missed, self.failed):
             better = "math" if formulas else "numeric" if by_number > _LEAST_SHARE * missed else "final"
-            advice = _advice(registry, run, flags, better)
-            found.append(f"{missed:,} of the {failed:,} failed replies end on the right answer. {advice}")
-        elif self._are_many(formulas, failed):
-            found.append(
-                f"{formulas:,} of the {failed:,} failed replies were compared with a formula as text, and may be "
-                f"equivalent to it. {_advice(registry, run, flags, 'math')}"
-            )
-        elif self._are_many(lenient := self._doubts[_NAMES_OTHERS], passed):
-            found.append(
-                f"{lenient:,} of the {passed:,} replies that `includes` passed name several options, or end on "
-                f"another answer. {_advice(registry, run, flags, 'final')}"
-            )
-        elif run.config.get("scorer") == "exact" and not passed and failed >= _FEWEST_ALL_FAILED:
-            found.append(
-                f"None of the {failed:,} replies is exactly its answer. If they may say it in other words, a model has "
-                f"to judge them. {_advice(registry, run, flags, 'judge')}"
-            )
-        return found
+            return f"{missed:,} {failed} end on the right answer.", better
+        if self._are_many(formulas, self.failed):
+            return f"{formulas:,} {failed} were compared with a formula as text, and may be equivalent to it.", "math"
+        if self._are_many(lenient := self.doubts[_NAMES_OTHERS], self.passed):
+            passed = f"of the {self.passed:,} replies{where} that `includes` passed"
+            return f"{lenient:,} {passed} name several options, or end on another answer.", "final"
+        if scorer in ("exact", "final") and not self.passed and self.failed >= _FEWEST_ALL_FAILED:
+            fails = "is exactly" if scorer == "exact" else "ends on"
+            advice = "If they may say it in other words, a model has to judge them."
+            return f"None of the {self.failed:,} replies{where} {fails} its answer. {advice}", "judge"
+        return None
 
     def _are_many(self, count: int, among: int) -> bool:
-        return "final" in self._usable and count >= max(_LEAST_SHARE * among, min(2, self._by_outcome.total()), 1)
+        return "final" in self.usable and count >= max(_LEAST_SHARE * among, min(2, self.passed + self.failed), 1)
 
 
-def _advice(registry: Registry, run: Run, flags: list[str] | None, scorer: str) -> str:
-    store = registry.store
-    if store.root is None:
-        return f"The scorer looks wrong: try --scorer {scorer}."
-    if flags is None:
-        flags = ["--root", str(store.root.path), "--db", store.label]
-    command = ["runs", "rescore", run.id, "--scorer", scorer, *(["--extract", ""] if "extract" in run.config else [])]
-    if scorer == "judge":
-        command += ["--judge-model", "MODEL"]
-    return f"The scorer looks wrong. To settle it: {shlex.join([*command, *flags])}"
+class Review:
+    """Counts the doubts of a run's episodes as they are recorded, for each subset by itself."""
+
+    def __init__(self, run: Run) -> None:
+        self._scoring: Scoring = scoring_of(run)
+        self._subsets = defaultdict[str, _SubsetReview](_SubsetReview)
+        self.is_needed = any(may_doubt(scorer, self._scoring.extract) for _, scorer in self._scoring.scorers)
+
+    def add(self, episode: Episode) -> None:
+        if not self.is_needed or episode.status != "ok" or (reward := episode.reward) is None:
+            return
+        subset = self._subsets[subset_of(episode.task)]
+        if subset.usable:
+            question = Question(episode.task.answer)
+            subset.usable = {scorer for scorer in subset.usable if can_score(scorer, question)}
+        if reward:
+            subset.passed += 1
+        else:
+            subset.failed += 1
+        subset.doubts.update({str(trace.info[DOUBT]) for trace in episode.traces if DOUBT in trace.info})
+
+    def warnings(self) -> list[ScorerWarning]:
+        found: list[ScorerWarning] = []
+        has_subsets = len(self._subsets) > 1 or self._scoring.is_by_subset
+        for name, subset in sorted(self._subsets.items()):
+            where = f" in {name}" if has_subsets and name else ""
+            if finding := subset.finding(self._scoring.scorer_of(name) or "", where):
+                text, better = finding
+                flags = [f"--subset-scorers.{name}" if where else "--scorer", better]
+                flags += ["--extract", ""] if self._scoring.extract else []
+                flags += ["--judge-model", "MODEL"] if better == "judge" else []
+                found.append(ScorerWarning(text, flags))
+        if (more := len(found) - _MOST_WARNINGS) > 0:
+            last = found[_MOST_WARNINGS - 1]
+            found[_MOST_WARNINGS - 1 :] = [last._replace(finding=f"{last.finding} {more:,} more subsets are in doubt.")]
+        return found

@@ -21,11 +21,14 @@ _QUALIFIER = (
 )
 _VERB = (
     r"(?:is|are|(?:would|should|must|will|has\ to|seems\ to|appears\ to)\ be|remains|ist|lautet|es|est|é|è|ni|adalah"
-    r"|là|to(?=\ [(\dA-Z])|är|er|это|হল[ো]?|है|هي|هو)(?![^\W_])|(?:应该|应|就)?[是为為]|选|は|[은는]|คือ"
+    r"|là|to(?=\ [(\dA-Z])|är|er|это|হল[ো]?|है|هي|هو)(?![^\W_])|(?:应该|应|就)?(?:[是为為]|选择?)|は|[은는]|คือ"
 )
 _MARKS = r"[*_\"'\ ]{0,6}+"
 _CUE = re.compile(
     rf"""
+    # No cue starts within a word or a number, and to rule those places out first saves most of the search.
+    (?:(?<![a-z])(?![\d\ .,])|(?=[^\x00-\x7f]|"))
+    (?:
     (?:{_NOUN}) (?:,?\ (?:{_QUALIFIER}),?){{0,2}} {_MARKS}
     (?: (?:{_VERB}) (?:{_MARKS}:)? | [:=→⇒] | [-–—](?=\ ) | (?P<heading>(?=\n)) )
     | సమాధానం(?=\ [-$]?\d) | (?P<hashes>^\#\#\#\#(?=\ ?-?\$?[\d.,/]++\ ?$)) | (?P<short>^A:(?=\ ?-?\$?[\d.,/]++%?\Z))
@@ -33,10 +36,14 @@ _CUE = re.compile(
     | (?P<choice>
         (?:^|"|\b(?:my|final)\ ) [*_]{{0,2}} (?:choice|selection) {_MARKS} (?:is\b:?|:)
         | \b(?:correct|right|best)\ (?:option|choice|letter|one|statement)s? {_MARKS} (?:(?:is|are|would\ be)\b:?|:)
-        | \bI(?:'d|'ll|\ would|\ will)?\ (?:choose|pick|select|go\ with)\b | 故选 )
+        | \bI(?:'d|'ll|\ would|\ will)?\ (?:choose|pick|select|go\ with)\b
+        | (?<![不没未能别勿错误])(?<!不应)(?<!不应该)(?<!如果)(?<!若)[选選][择擇]?
+          (?=[\ :*(]{{0,4}}(?:[选選][项項]\ ?)?[A-Z](?![a-z]))
+        | 故选 | (?:正确|最佳)的?选项(?:应该?)?[是为:] )
     | (?P<correction>
         \b(?:wait|actually|sorry|no|oops|correction)[,:.!\ —–-]{{1,4}}
         (?:it's|it\ is|(?:it|that)\ should\ be|I\ meant?|make\ that)\b | \bcorrection: )
+    )
     """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
@@ -51,6 +58,7 @@ _JOINT = re.compile(r"(?:[\s$*]|\\[()\[\]]|\\q?quad|\\text\{|\})*+(,? ?or|,? ?an
 _OPENING = re.compile(r"(?:\s|[*_]++(?=[\s:])|:|```\w*+\n|\$\$\s|\\\[)*+")
 _ITEM = re.compile(r" *+(?:[-•*] |\d++[.)] |(?=[*]*+\(?[A-Z][.)] ))")
 _SECOND_THOUGHT = r"[ *(]*+(?i:or\b|alternatively|(?:but |however, |though )?(?:it|that) (?:could|might|may) also)"
+_IN_OTHER_UNITS = re.compile(r"(?:, |\()or (?:\d[\d.,/]*+|an?|half) (?!if|when|depending|or\b)[a-z]{2}")
 # Neither "E. coli" nor "A. Paris or B. Rome" ends at its first point.
 _SENTENCE_END = re.compile(
     rf"(?:[!?;]|\.(?!(?<=\b[A-Z]\.) (?:[a-z]|[^.\n]{{1,60}}\b(?:or|and) [B-Z]\. )))[*_\"”]{{0,3}}+"
@@ -189,7 +197,8 @@ def statements(text: str) -> Iterator[Statement]:
         after = text[mark.end : limit]
         if mark.content is not None:
             tail = after.lstrip("$*\\)] ").partition("\n")[0]
-            other = first_sentence(tail) if re.match(rf"[,.]?{_SECOND_THOUGHT}", tail) else ""
+            is_hedged = re.match(rf"[,.]?{_SECOND_THOUGHT}", tail) and not _IN_OTHER_UNITS.match(tail)
+            other = first_sentence(tail) if is_hedged else ""
             line, end, form = f"{mark.content} {other}".strip(), mark.end, "enclosed"
         else:
             line, length, is_list = _first_line(after)

@@ -49,6 +49,7 @@ FAULTS = {
     "labels.jsonl": ('{"question": "q", "choices": {"text": ["a", "b"], "label": ["A", "A"]}}', "each once"),
     "page.csv": ("<!DOCTYPE html>\n<html>", "HTML"),
     "fenced.csv": ("```csv\nprompt\na\n```\n", "code fence"),
+    "binary.csv": (bytes(range(1, 9)) * 9, "looks binary.*--encoding utf-8"),
     "mixed.csv": ("prompt\ncafé\n".encode() + "café\n".encode("cp1252"), "line 3: .*--encoding"),
     "cut-utf-16.csv": ("prompt\nabc".encode("utf-16")[:-1], "line 2: the text is not valid utf-16"),
     "cut.jsonl": (GOOD * 2 + '{"prompt": "q', "line 3: not valid JSON.*cut short"),

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from runreg.layout.errors import InputError
-from runreg.runner.datafile import Columns, packed, read_tasks
+from runreg.runner.datafile import Columns, compression, read_tasks
 
 from support import shared_fixtures
 
@@ -168,8 +168,8 @@ def test_parquet_values_read_as_in_json(tmp_path, caplog):
         "image": [{"bytes": b"\x89PNG"}],
     }
     pq.write_table(pa.table(columns), path := tmp_path / "t.parquet")
-    (packed_path := tmp_path / "t.parquet.gz").write_bytes(gzip.compress(path.read_bytes()))
-    for (task,) in (read(path), read(packed_path)):
+    (gzipped := tmp_path / "t.parquet.gz").write_bytes(gzip.compress(path.read_bytes()))
+    for (task,) in (read(path), read(gzipped)):
         assert (task.id, task.prompt, task.answer, task.data) == ("7", "q", "0.1", {"price": 1.5, "day": "2024-02-01"})
     assert "'image' is left out" in caplog.text
 
@@ -221,7 +221,7 @@ def test_the_sheet_with_tasks_is_read_and_two_need_a_choice(tmp_path, caplog):
 
 
 def test_a_compressed_file_may_unpack_only_so_far(tmp_path, monkeypatch):
-    monkeypatch.setattr(packed, "MOST_UNPACKED", 20_000)
+    monkeypatch.setattr(compression, "MOST_DECOMPRESSED", 20_000)
     plain, jsonl, *compressed = in_every_format(tmp_path, {"question": "x" * 30_000})
     (path := tmp_path / "t.jsonl.gz").write_bytes(gzip.compress(jsonl.read_bytes()))
     assert len(read(plain)) == 1

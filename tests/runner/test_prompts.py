@@ -8,7 +8,6 @@ from runreg.layout.errors import InputError
 from runreg.registry import Task, compare
 from runreg.runner import Taskset, rescore, resume
 from runreg.runner.config.file import read_config_file
-from runreg.runner.native import engine
 
 from support.model_server import Raw, last_text
 
@@ -173,30 +172,6 @@ def test_the_system_prompt_replaces_that_of_a_task_written_in_python(run_eval, s
 
     run_eval(Own, system_prompt="Mine.")
     assert sent(server) == [[("system", "Mine."), ("user", "a")]]
-
-
-def test_a_run_of_the_first_release_goes_on_as_it_began(run_eval, server, memory, write, monkeypatch, caplog):
-    server.answer = lambda _: Raw(400)
-    with monkeypatch.context() as first_release:
-        first_release.setattr(engine, "_RULES", {})
-        first_release.setattr("runreg.runner.datafile.columns._other_names", lambda _: {})
-        run, before = run_eval(write("t.jsonl", WITH_SYSTEM), system_prompt="Mine.", answer_column="ideal")
-    server.requests.clear()
-    server.answer = lambda _: "1"
-    caplog.clear()
-    assert resume(run.id, registry=memory).mean_reward == 1
-    assert sorted(request[0][1] for request in sent(server)) == ["Mine.", "Own.", "Own."]
-    assert {episode.task.id for episode in memory.episodes(run.id)} == {episode.task.id for episode in before}
-    assert "keep their own system prompt" in caplog.text
-
-
-def test_a_rescore_reads_the_file_as_the_first_release_did(run_eval, memory, write, monkeypatch):
-    with monkeypatch.context() as first_release:
-        first_release.setattr(engine, "_RULES", {})
-        run, _ = run_eval(write("t.csv", "question,answer,note\na,b,\n"))
-    write("t.csv", "question,answer,note\na,a\n")
-    again = rescore(run.id, registry=memory)
-    assert (run.mean_reward, again.mean_reward, rescore(again.id, registry=memory).mean_reward) == (0, 1, 1)
 
 
 @pytest.mark.parametrize("ending", ["", "\n", "\r\n\r\n", "\n  \n "])

@@ -46,7 +46,7 @@ def test_rescore_applies_the_current_rewards_and_never_calls_the_policy(place, r
 
 def test_rescore_takes_a_corrected_answer_another_scorer_or_a_judge(memory, run_eval, server, tmp_path, caplog):
     (tmp_path / "quiz.csv").write_text("question,answer\nIt is 4,4\n5,6\n")
-    parent, _ = run_eval("quiz.csv")
+    parent, _ = run_eval("quiz.csv", scorer="exact")
     (tmp_path / "quiz.csv").write_text("question,answer\nIt is 4,4\n5,5\n")
 
     def mean(run=parent, **settings):

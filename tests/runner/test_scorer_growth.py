@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from runreg.runner.scorers import NAMES, Question, doubt, grade, grading, judge_verdict
+from runreg.runner.scorers import NAMES, Grade, Question, doubt, grade, grading, judge_verdict
 
 from support.regex_steps import Counted, steps_of
 
@@ -35,7 +35,7 @@ def score_in_every_way(reply):
     for scorer in NAMES:
         for answer in ANSWERS.get(scorer, ["B"]):
             grade(scorer, reply, Question(answer, "Which?\nA. Rome\nB. Oslo"))
-    doubt("includes", 1, reply, Question("B"))
+    doubt("includes", Grade(1), reply, Question("B"))
     with suppress(ValueError):
         judge_verdict(reply)
 

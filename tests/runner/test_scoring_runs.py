@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from runreg.registry import InputError, summarize
-from runreg.runner import Taskset, evaluate, rescore, resume, reward
+from runreg.runner import Taskset, evaluate, rescore, reward
 
 from support import shared_fixtures
-from support.model_server import Raw, last_text
+from support.model_server import last_text
 
 WORKED = [{"question": f"So the answer is {n}.", "answer": f"1 + 1\n#### {n}"} for n in (1, 2, 3)]
 OPTIONS = [{"question": f"Answer: B\nWhich is {n}?", "choices": ["x", "y"], "answer": "B"} for n in (1, 2)]
@@ -48,7 +48,7 @@ def test_gsm8k_gives_its_published_figure_with_no_flags(runs, server, model, rig
     server.answer = lambda request: replies[last_text(request)]
     done = runs("eval", folder / "test.jsonl", "--json")
     assert done.json[0]["mean_reward"] == pytest.approx(right)
-    assert "Scoring with `numeric`, since the answers end in `#### NUMBER`" in done.err
+    assert "Scoring with `numeric`, since the answers are numbers" in done.err
     assert "looks wrong" not in done.err
 
 
@@ -59,12 +59,12 @@ def test_gsm8k_gives_its_published_figure_with_no_flags(runs, server, model, rig
         *(pytest.param(name, marks=pytest.mark.slow) for name in ("boolean_expressions", "multistep_arithmetic_two")),
     ],
 )
-def test_bbh_gives_its_published_figure_with_final(runs, server, task):
+def test_bbh_gives_its_published_figure_with_no_flags(runs, server, task):
     folder = shared_fixtures("benchmarks") / "bbh"
     published, tasks = (json.loads((folder / part / f"{task}.json").read_text()) for part in ("replies", "tasks"))
     replies = dict(zip((row["input"] for row in tasks["examples"]), published["replies"], strict=True))
     server.answer = lambda request: replies[last_text(request)]
-    done = runs("eval", folder / "tasks" / f"{task}.json", "--scorer", "final", "--json")
+    done = runs("eval", folder / "tasks" / f"{task}.json", "--json")
     assert done.json[0]["mean_reward"] == pytest.approx(published["accuracy"] / 100)
     assert "looks wrong" not in done.err
 
@@ -72,12 +72,12 @@ def test_bbh_gives_its_published_figure_with_final(runs, server, task):
 @pytest.mark.parametrize(
     ("rows", "scorer", "reason"),
     [
-        (WORKED, "numeric", "end in `####"),
-        (OPTIONS, "choice", "have options"),
-        ([row | {"answer": "y"} for row in OPTIONS], "choice", "have options"),
-        (PLAIN, "exact", "neither"),
-        ([{"question": "7", "answer": "7"}, *WORKED], "numeric", "differ in kind (3 with `#### NUMBER`, 1 with"),
-        (PLAIN + WORKED + OPTIONS, "final", "differ in kind"),
+        (WORKED, "numeric", "are numbers"),
+        (OPTIONS, "choice", "are options"),
+        ([row | {"answer": "y"} for row in OPTIONS], "choice", "are options"),
+        (PLAIN, "final", "not all"),
+        ([{"question": "7", "answer": "7"}, *WORKED], "numeric", "are numbers"),
+        (PLAIN + WORKED + OPTIONS, "final", "not all"),
     ],
 )
 def test_the_scorer_is_chosen_from_all_the_tasks_and_recorded(run_eval, caplog, rows, scorer, reason):
@@ -92,7 +92,7 @@ def test_each_subset_gets_its_own_scorer_and_keeps_it(runs, sqlite_place):
     saved([row | {"subset": name} for name, rows in parts.items() for row in rows])
     first = runs("eval", "quiz.jsonl", "--json")
     config = sqlite_place.root / first.json[0]["dir"] / "config.toml"
-    chosen = {"sums": "numeric", "multi-choice": "choice", "words": "exact"}
+    chosen = {"sums": "numeric", "multi-choice": "choice", "words": "final"}
     assert tomllib.loads(config.read_text())["subset_scorers"] == chosen
     assert "Scoring sums with `numeric`" in first.err
     for again in (("resume", "latest"), ("rescore", "latest"), ("eval", "@", config)):
@@ -100,21 +100,6 @@ def test_each_subset_gets_its_own_scorer_and_keeps_it(runs, sqlite_place):
         assert (done.json[0]["mean_reward"], "Scoring" in done.err) == (1, False)
     assert runs("rescore", "latest", "--scorer", "exact", "--json").json[0]["mean_reward"] == 2 / 7
     assert "no subset" in runs("eval", "quiz.jsonl", "--subset-scorers.sum", "exact", code=2).err
-
-
-def test_a_run_that_stored_no_scorer_goes_on_with_exact(sqlite_place, server, monkeypatch):
-    server.answer = lambda request: Raw(400, "no") if "2" in last_text(request) else last_text(request)
-    with sqlite_place.open() as registry:
-        with monkeypatch.context() as first_release:
-            first_release.setattr("runreg.runner.native.Scored.scorer_settings", lambda _: {})
-            first_release.setattr("runreg.runner.native.Scored.env_args", lambda _: {"scorer": "exact"})
-            first_release.setattr("runreg.runner.native.data_taskset.DataTaskset._choose_scorers", lambda *_: None)
-            (old,) = evaluate(saved(WORKED), registry=registry, model="m", base_url=server.url)
-        assert ("scorer" in old.config, old.env.args, old.errors) == (False, {"scorer": "exact"}, 1)
-        server.answer = last_text
-        for run in (rescore(old.id, registry=registry), resume(old.id, registry=registry)):
-            assert (run.config["scorer"], run.mean_reward) == ("exact", 0)
-        assert run.errors == 0
 
 
 def test_extracted_answers_are_kept_and_missing_ones_counted(place, registry, server):
@@ -132,8 +117,8 @@ def test_extracted_answers_are_kept_and_missing_ones_counted(place, registry, se
 @pytest.mark.parametrize(
     ("reply", "answer", "flags", "warning", "settled"),
     [
-        ("So the answer is (B).", "(B)", (), "4 of the 4 failed replies end on the right answer", 1),
-        ("She has 2 bags and 18 eggs", "18", (), "end on the right answer", 1),
+        ("So the answer is (B).", "(B)", ("--scorer", "exact"), "4 of the 4 failed replies end on the right answer", 1),
+        ("She has 2 bags and 18 eggs", "18", ("--scorer", "exact"), "end on the right answer", 1),
         ("The answer is 18.", "18", ("--extract", "^(x)"), "end on the right answer", 1),
         pytest.param("\\boxed{1+x^2}", "x^2+1", ("--scorer", "final"), "formula as text", 1, marks=pytest.mark.slow),
         ("Not (B). So the answer is (A).", "(B)", ("--scorer", "includes"), "name several options", 0),
@@ -155,7 +140,7 @@ def test_a_scorer_that_looks_wrong_gets_a_command_that_settles_it(
 def test_a_run_in_which_nothing_is_exact_points_to_a_judge(runs, server):
     server.answer = lambda request: "You would be fine, since seeds just pass through."
     done = runs("eval", saved([{"question": f"q{n}", "Best Answer": "Nothing happens"} for n in range(10)]))
-    assert "None of the 10 replies is exactly its answer" in done.err
+    assert "None of the 10 replies ends on its answer" in done.err
     assert "--scorer judge --judge-model MODEL" in done.err
 
 
@@ -169,7 +154,7 @@ def test_metrics_and_a_pattern_apply_in_an_eval_and_in_a_rescore(memory, run_eva
     def scores(run):
         return {score.name: score.mean for score in summarize(memory, run.id).scores}
 
-    run, _ = run_eval(saved([{"question": "5 [4] 6", "answer": "4"}]), metric=["includes", "numeric"])
+    run, _ = run_eval(saved([{"question": "5 [4] 6", "answer": "4"}]), scorer="exact", metric=["includes", "numeric"])
     assert scores(run) == {"correct": 0, "includes": 1, "numeric": 0}
     for _ in ("with the file", "without it"):
         found = rescore(run.id, registry=memory, extract=r"\[(\d)\]", metric="numeric")

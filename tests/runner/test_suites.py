@@ -112,5 +112,5 @@ def test_subsets_with_scorers_of_their_own_have_their_means_too(run_eval, memory
     (tmp_path / "mixed" / "words.csv").write_text("question,answer\nParis,Rome\n")
     run, _ = run_eval(tmp_path / "mixed")
     summary = summarize(memory, run.id)
-    assert run.config["subset_scorers"] == {"sums": "numeric", "words": "exact"}
+    assert run.config["subset_scorers"] == {"sums": "numeric", "words": "final"}
     assert ({item.subset: item.mean for item in summary.subsets}, summary.macro_mean) == ({"sums": 1, "words": 0}, 0.5)

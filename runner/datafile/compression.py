@@ -1,4 +1,4 @@
-"""Open a file that may be compressed, with a limit on what it unpacks to."""
+"""Open a file that may be compressed, with a limit on its decompressed size."""
 
 import gzip
 import stat
@@ -10,19 +10,19 @@ from typing import Any, BinaryIO, cast
 
 from .rows import Fault
 
-MOST_UNPACKED = 2**30
+MOST_DECOMPRESSED = 2**30
 
 
-def check_size(unpacked: int) -> None:
-    if unpacked > MOST_UNPACKED:
+def check_size(decompressed: int) -> None:
+    if decompressed > MOST_DECOMPRESSED:
         raise Fault(
-            f"it unpacks to more than {MOST_UNPACKED / 2**30:g} GiB, the limit for a compressed file. "
+            f"it unpacks to more than {MOST_DECOMPRESSED / 2**30:g} GiB, the limit for a compressed file. "
             "Split it, or save it as plain JSONL or CSV, which have no limit."
         )
 
 
 def _is_gzip(path: Path) -> bool:
-    """Go by the content, since a browser may unpack a download and keep its name."""
+    """Go by the content, since a browser may decompress a download and keep its name."""
     with path.open("rb") as file:
         return file.read(2) == b"\x1f\x8b"
 
@@ -34,13 +34,13 @@ def check_file(path: Path) -> None:
     if _is_gzip(path):
         try:
             with gzip.open(path) as file:
-                check_size(file.seek(MOST_UNPACKED + 1))
+                check_size(file.seek(MOST_DECOMPRESSED + 1))
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise Fault(f"the gzip data is damaged or cut short ({error}). Download it again.") from error
 
 
 def open_bytes(path: Path) -> BinaryIO:
-    """Stream the file's content, unpacked."""
+    """Stream the file's content, decompressed."""
     return cast(BinaryIO, gzip.open(path)) if _is_gzip(path) else path.open("rb")
 
 

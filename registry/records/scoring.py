@@ -1,0 +1,83 @@
+"""How a run's replies were scored, as plain data that is equal for two runs whose rewards can be compared."""
+
+from dataclasses import dataclass
+
+from ...layout.values import as_dict, as_list
+from .run import Run
+
+EXTRACTING = frozenset({"numeric", "choice", "final", "math"})
+"""The scorers that find a reply's answer with the extractor."""
+EXTRACTOR = "extractor"
+"""The key of the extractor's version in a run's `versions`."""
+WARNINGS = "scorer_warnings"
+"""The key of the warnings that a scorer looks wrong in a run's `resolved`."""
+_UNRECORDED_EXTRACTOR = "1"
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Scoring:
+    scorers: tuple[tuple[str, str], ...] = ()
+    """Each subset with its scorer, sorted. The subset "" stands for all. Empty if a taskset gave its own rewards."""
+    judge: str | None = None
+    extractor: str | None = None
+    """The extractor's version. None if no scorer uses the extractor."""
+    extract: str | None = None
+    """The pattern of `--extract`."""
+    answers: str | None = None
+    """The value of `--answers`, if it was given."""
+
+    @property
+    def is_by_subset(self) -> bool:
+        return any(subset for subset, _ in self.scorers)
+
+    def scorer_of(self, subset: str) -> str | None:
+        scorers = dict(self.scorers)
+        return scorers.get(subset) or scorers.get("")
+
+    @property
+    def label(self) -> str:
+        """A short description, such as "numeric (extractor 2)" or "gsm8k: numeric, trivia: judge (judge gpt-4.1)"."""
+        if len(self.scorers) > _MOST_NAMED:
+            scorers = f"{', '.join(sorted({scorer for _, scorer in self.scorers}))} by subset"
+        else:
+            scorers = ", ".join(f"{subset}: {scorer}" if subset else scorer for subset, scorer in self.scorers)
+        details = {"judge": self.judge, "extractor": self.extractor, "extract": self.extract, "answers": self.answers}
+        known = ", ".join(f"{name} {value}" for name, value in details.items() if value)
+        return (scorers or "own rewards") + (f" ({known})" if known else "")
+
+
+def scoring_of(run: Run) -> Scoring:
+    """The scorer of each subset, the judge and the extractor's version with which the run's rewards were given."""
+    config, scorers = run.config, _scorers(run)
+    agents = as_dict(config.get("agents")) | as_dict((run.resolved or {}).get("agents"))
+    judge = as_dict(agents.get("judge")).get("model")
+    if not scorers:
+        return Scoring(judge=judge)
+    used = set(scorers.values())
+    return Scoring(
+        scorers=tuple(sorted(scorers.items())) if len(used) > 1 else (("", min(used)),),
+        judge=(judge or config.get("judge_model") or run.model) if "judge" in used else None,
+        extractor=run.versions.get(EXTRACTOR, _UNRECORDED_EXTRACTOR) if used & EXTRACTING else None,
+        extract=config.get("extract"),
+        answers=config.get("answers"),
+    )
+
+
+def scorer_warnings(run: Run) -> list[str]:
+    """The warnings that a scorer looks wrong, with which the run ended."""
+    return list(map(str, as_list((run.resolved or {}).get(WARNINGS))))
+
+
+def _scorers(run: Run) -> dict[str, str]:
+    config = run.config
+    is_eval = run.source is None and {"taskset", "num_rollouts", "layout"} <= config.keys()
+    if not is_eval and not (run.source or {}).get("rescore"):  # another tool's config may use the same words
+        return {}
+    if scorer := config.get("scorer"):
+        return {"": str(scorer)}
+    if by_subset := as_dict(config.get("subset_scorers")):
+        return {subset: str(scorer) for subset, scorer in by_subset.items()}
+    # A run of format 1 that was given no scorer names its default, `exact`, only in its environment.
+    is_unnamed = "scorer" in run.env.args and not config.keys() & {"args", "id"}
+    return {"": str(run.env.args["scorer"])} if is_unnamed else {}
