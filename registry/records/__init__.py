@@ -13,6 +13,7 @@ from .reported import Reported, reported_by_source
 from .review import CORRECTED_REWARD, Entry, Exclusion, Label
 from .run import BraintrustLink, Ending, Run, Status, model_fields, tag_values, with_models
 from .scores import LONE_REWARD, Scores, weighted_sum
+from .scoring import EXTRACTING, EXTRACTOR, SCORER_WARNINGS, Scoring, scorer_warnings, scoring_of
 from .secrets import REDACTED, Secrets, holds_stand_in, redacted_settings
 from .task import Task, task_hash
 from .tool_use import ToolResult, ToolUse, tool_results, tool_uses

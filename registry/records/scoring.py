@@ -9,7 +9,7 @@ EXTRACTING = frozenset({"numeric", "choice", "final", "math"})
 """The scorers that find a reply's answer with the extractor."""
 EXTRACTOR = "extractor"
 """The key of the extractor's version in a run's `versions`."""
-WARNINGS = "scorer_warnings"
+SCORER_WARNINGS = "scorer_warnings"
 """The key of the warnings that a scorer looks wrong in a run's `resolved`."""
 _UNRECORDED_EXTRACTOR = "1"
 _MOST_NAMED = 3
@@ -66,7 +66,7 @@ def scoring_of(run: Run) -> Scoring:
 
 def scorer_warnings(run: Run) -> list[str]:
     """The warnings that a scorer looks wrong, with which the run ended."""
-    return list(map(str, as_list((run.resolved or {}).get(WARNINGS))))
+    return list(map(str, as_list((run.resolved or {}).get(SCORER_WARNINGS))))
 
 
 def _scorers(run: Run) -> dict[str, str]:

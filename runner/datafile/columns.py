@@ -92,6 +92,8 @@ class Roles:
     id: str | None = None
     system: str | None = None
     choices: str | None = None
+    passage: str | None = None
+    """The text that the question is about. It is sent before the question, unless a flag says what the prompt is."""
     lettered: tuple[str, ...] = ()
     """Columns that hold one option each."""
     may_be_lettered: tuple[str, ...] = ()
@@ -148,6 +150,8 @@ def find_roles(names: Sequence[str], columns: Columns, place: str) -> Roles:
             found[role] = by_fold.pop(other)
     if "prompt" not in found and not columns.has_template:
         raise missing_column("prompt", names, columns, place)
+    if "passage" in by_fold and columns.prompt is None and not columns.has_template:
+        found["passage"] = by_fold["passage"]
     lettered, is_sure = ((), True) if "choices" in found else _option_columns(by_fold)
     if lettered and (gap := _gap(lettered)):
         raise Fault(f"the options in {listed(lettered)} lack the one before {shown(gap)}. Add or rename it.", place)

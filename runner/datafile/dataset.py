@@ -14,19 +14,19 @@ from ...registry.recording import TaskIds
 from ...registry.records import Message, Task, task_hash
 from .columns import Columns, is_code
 from .examples import Examples, Prompt
-from .options import INDEX_FIX
+from .options import INDEX_FIX, AmbiguousIndex
 from .paths import format_of, stem_of, suite_files
 from .reader import read_items
 from .rows import Notices, faults_of, shown
-from .tasks import Item
+from .tasks import ROW_PROMPT, Item
 from .text import read_lines
 
 if TYPE_CHECKING:
     from .template import Template
 
 CheckAnswer = Callable[[Task], None]
-# Keys in the `source` of a task whose prompt was filled in.
-_ROW_PROMPT, _EXAMPLES = "row_prompt_hash", "examples"
+_EXAMPLES = "examples"
+"""The key in a task's `source` that counts the examples before its own messages."""
 _SPLIT = re.compile(r"[-_.](?:train|dev|val|valid|validation|test)$")
 
 
@@ -42,13 +42,13 @@ class Prompting:
 
 def row_prompt_hash(task: Task) -> str | None:
     """The hash of a task's prompt as it is without a template or examples."""
-    return (task.source or {}).get(_ROW_PROMPT) or task_hash(task.messages(), None)
+    return (task.source or {}).get(ROW_PROMPT) or task_hash(task.messages(), None)
 
 
 def own_messages(task: Task) -> list[Message]:
     """The task's messages without the examples before them."""
     source, messages = task.source or {}, task.messages()
-    if _ROW_PROMPT not in source:
+    if ROW_PROMPT not in source:
         return messages
     start = _opening_length(messages)
     return messages[:start] + messages[start + 2 * source.get(_EXAMPLES, 0) :]
@@ -112,6 +112,26 @@ class Dataset:
         if self._example_files:
             found["examples"] = self._digest(Path(str(self._prompting.few_shot_file)), self._example_files)
         return found
+
+    def settle_answer_index(self) -> int | None:
+        """If the first answer is an index, find the one start from which every answer names an option, and use it."""
+        try:
+            next(self.rows(), None)
+        except InputError as error:
+            if not isinstance(error.__cause__, AmbiguousIndex):
+                raise
+            if len(starts := list(filter(self._reads_with_index, (0, 1)))) != 1:
+                raise
+            self.columns = replace(self.columns, answer_index=starts[0])
+            return starts[0]
+        return None
+
+    def _reads_with_index(self, start: int) -> bool:
+        columns = replace(self.columns, answer_index=start)
+        try:
+            return all(item for path in self.files.values() for item in read_items(path, columns, self._notices))
+        except InputError:
+            return False
 
     def rows(self, check_answer: CheckAnswer | None = None) -> Iterator[Task]:
         """The tasks as their rows give them. Neither the template nor the examples are read."""
@@ -211,7 +231,7 @@ class Dataset:
     def _prompted(self, item: Item, examples: Examples | None) -> Task:
         task, prompt = item.task, self._prompt_of(item)
         task.hash = task.hash or task_hash(task.messages(), task.answer)
-        task.source = {_ROW_PROMPT: task_hash(task.messages(), None)}
+        task.source = task.source or {ROW_PROMPT: task_hash(task.messages(), None)}
         if examples and (turns := examples.turns_for(item, prompt)):
             own = Task(prompt=prompt).messages()
             start = _opening_length(own)

@@ -19,6 +19,10 @@ _INDEX = re.compile(r"-?[0-9]{1,9}(?=(?:\.0)?$)")  # pandas writes a column of n
 INDEX_FIX = "Give --answer-index 0 if the first option is 0, or --answer-index 1 if it is 1"
 
 
+class AmbiguousIndex(Fault):
+    """An answer is an index, and its row alone does not show whether the first option is 0 or 1."""
+
+
 @dataclass(frozen=True, slots=True)
 class Options:
     """A row's options, which the model sees as A, B and so on. Most rows have none."""
@@ -83,7 +87,9 @@ class Options:
             return answer
         if first_index is None:
             if self.may_be_index(answer) and (answer not in self.texts or (is_number and not self.are_numbers)):
-                raise Fault(f"the answer {shown(answer)} is an index, which could count from 0 or from 1. {INDEX_FIX}.")
+                raise AmbiguousIndex(
+                    f"the answer {shown(answer)} is an index, which could count from 0 or from 1. {INDEX_FIX}."
+                )
             return answer
         if not 0 <= (position := int(index[0]) - first_index) < len(self.texts):
             raise Fault(

@@ -122,7 +122,10 @@ def _items(rows: Iterator[Row], columns: Columns, is_ever_filled: Callable[[str]
 
 def _doubts(item: Item, columns: Columns) -> Iterator[str]:
     """What a user should know of a row's columns before trusting the score."""
-    unshown = [name for name in item.task.data or () if name not in item.options.columns]
+    passage = item.roles.passage
+    is_passage_sent = passage and isinstance(item.question, str) and type(item.row.cells[passage]) not in (list, dict)
+    sent = (*item.options.columns, passage if is_passage_sent else None)
+    unshown = [name for name in item.task.data or () if name not in sent]
     # Lower-case `a`, `b` and `c` are too often something else.
     doubtful = [name for name in item.roles.may_be_lettered if name in unshown and not name.islower()]
     if not columns.has_template and (names := meant_for_the_model(unshown) or doubtful):

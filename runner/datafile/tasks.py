@@ -17,6 +17,8 @@ from .rows import Fault, Row, Unreadable, shown
 from .values import cell_text, embedded, tidy
 
 MESSAGE_LIST = re.compile(r"""\s*\[\s*\{\s*["'](?:role|content)["']""")
+ROW_PROMPT = "row_prompt_hash"
+"""The key in the `source` of a task whose prompt is not just what its row gives."""
 _MESSAGES_FIX = 'Write it as JSON, like [{"role": "user", "content": "2+2?"}].'
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*")
 
@@ -81,6 +83,10 @@ def _item(row: Row, roles: Roles, columns: Columns) -> Item:
         for name, value in cells.items()
         if name not in used and not isinstance(value, Unreadable) and not (delimited and not value.strip())
     }
+    identifying_prompt = None if options.identifying_texts is None else options.identifying.added_to(question)
+    if roles.passage and isinstance(question, str) and (passage := _passage(cells[roles.passage], question)):
+        identifying_prompt = identifying_prompt or options.added_to(question)
+        question = f"{passage}\n\n{question}"
     task = Task(
         id=(roles.id is not None and cell_text(cells[roles.id], roles.id)) or "",
         prompt=options.added_to(question),
@@ -88,9 +94,18 @@ def _item(row: Row, roles: Roles, columns: Columns) -> Item:
         answer=answer,
         data=data or None,
     )
-    if options.identifying_texts is not None:
-        task.hash = task_hash(Task(prompt=options.identifying.added_to(question)).messages(), identifying_answer)
+    if identifying_prompt is not None:
+        messages = Task(prompt=identifying_prompt).messages()
+        task.hash = task_hash(messages, identifying_answer)
+        # A rescore finds a stored task's row by this hash. A shuffled row's letter fits no prompt but its own.
+        task.source = None if roles.distractors else {ROW_PROMPT: task_hash(messages, None)}
     return Item(task, row, roles, question, options, worked)
+
+
+def _passage(cell: Any, question: str) -> str | None:
+    """The passage's text, unless the question holds it already."""
+    text = tidy(cell).strip() if type(cell) is str else ""
+    return text if text not in question else None
 
 
 def reasoning_of(item: Item, column: str | None) -> str | None:

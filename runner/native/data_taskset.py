@@ -59,6 +59,8 @@ class DataTaskset(Scored):
 
     def settle(self) -> dict[str, Any]:
         """Choose the scorers that were left open, and find a judge's references. Returns the env's `args`."""
+        if (start := self.dataset.settle_answer_index()) is not None:
+            log.info("The answers count the options from %d, since only so does each answer name an option.", start)
         most = None if self._config.shuffle else self._config.num_tasks
         if not self.scorer:
             self._choose_scorers(most)
@@ -67,6 +69,9 @@ class DataTaskset(Scored):
             tasks = islice(self.dataset.rows(), most)
             args |= _references(task for task in tasks if "judge" in (self.scorer_of(task), *self.metrics))
         return args | ({"subsets": len(self.dataset.files)} if self.dataset.is_suite else {})
+
+    def chosen_settings(self) -> dict[str, Any]:
+        return super().chosen_settings() | {"answer_index": self.dataset.columns.answer_index}
 
     def _choose_scorers(self, most: int | None) -> None:
         """Choose from the rows that will run, and not from their prompts, so that a template changes nothing."""

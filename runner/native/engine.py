@@ -82,7 +82,7 @@ class NativeEngine(Engine):
         if not isinstance(self.taskset, Scored):
             return {}
         self.versions = self.taskset.versions()
-        return self.taskset.scorer_settings()
+        return self.taskset.chosen_settings()
 
     def key_variables(self) -> set[str]:
         return self._models.key_variables()

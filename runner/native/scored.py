@@ -7,8 +7,7 @@ from typing import Any
 
 from ...layout.errors import InputError
 from ...registry.queries import ANSWER_FOUND
-from ...registry.records import Task, Trace
-from ...registry.records.scoring import EXTRACTING, EXTRACTOR
+from ...registry.records import EXTRACTING, EXTRACTOR, Task, Trace
 from .. import scorers
 from ..config.model import EvalConfig
 from ..datafile import SCORED_OPTIONS, fold, has_only_tests, own_messages
@@ -75,6 +74,10 @@ class Scored(Taskset):
 
     def scorer_settings(self) -> dict[str, Any]:
         return {"scorer": self.scorer, "subset_scorers": self.subset_scorers}
+
+    def chosen_settings(self) -> dict[str, Any]:
+        """The settings that may have been chosen from the tasks, to be stored as if they were given."""
+        return self.scorer_settings()
 
     def env_args(self) -> dict[str, Any]:
         """What the run's env says of its scoring."""

@@ -14,8 +14,7 @@ from ...layout.errors import InputError
 from ...layout.values import as_dict, as_list
 from ...registry import LiveRun, Registry
 from ...registry.queries import ANSWER_FOUND
-from ...registry.records import Episode, Run, Secrets, Task
-from ...registry.records.scoring import scoring_of
+from ...registry.records import Episode, Run, Secrets, Task, scoring_of
 from ..config.declarations import Rule
 from ..config.file import merged
 from ..config.model import EvalConfig, configs_from, expanded, resolved, settings_with

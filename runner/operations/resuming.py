@@ -10,8 +10,7 @@ from ...layout.atomic import StrPath
 from ...layout.errors import InputError
 from ...registry import Registry
 from ...registry.queries import RecordedTasks, spent_by_run
-from ...registry.records import Run, Secrets, Task
-from ...registry.records.scoring import EXTRACTOR
+from ...registry.records import EXTRACTOR, Run, Secrets, Task
 from ..cluster import on_executor
 from ..config.file import merged, read_config_file
 from ..config.model import PATH_SETTINGS, EvalConfig, configs_from, resolved
@@ -61,10 +60,7 @@ def _progress_so_far(registry: Registry, run: Run, planned: int, done: int) -> P
     tokens, cost = spent_by_run(registry, run.id)
     scored = min(run.scored, done)
     reward_sum = (run.mean_reward or 0) * scored
-    progress = Progress(run, planned, done=done, scored=scored, reward_sum=reward_sum, tokens=tokens, cost=cost or 0.0)
-    for episode in registry.iter_episodes(run.id) if progress.review.is_needed else ():
-        progress.review.add(episode)
-    return progress
+    return Progress(run, planned, done=done, scored=scored, reward_sum=reward_sum, tokens=tokens, cost=cost or 0.0)
 
 
 def _config_to_resume(registry: Registry, run: Run, changes: Mapping[str, Any]) -> EvalConfig:
@@ -153,7 +149,7 @@ async def resume_run(
                 "planned_episodes": planned,
                 "versions": run.versions | extractor,
             }
-            fields["resolved"] = run.resolved and settings
+            fields["resolved"] = run.resolved and run.resolved | settings
             live = registry.reopen_run(run.id, secrets=secrets, changes=fields)
             progress = _progress_so_far(registry, registry.get_run(run.id), planned, planned - to_do)
             # Read again, now that no other process can add to it.

@@ -6,8 +6,7 @@ from typing import NoReturn
 from ...layout.errors import InputError
 from ...layout.scratch import Scratch
 from ...registry import Registry
-from ...registry.records import Run, Secrets, Task
-from ...registry.records.scoring import EXTRACTOR
+from ...registry.records import EXTRACTOR, Run, Secrets, Task
 from ..config.model import EvalConfig
 from ..config.targets import data_path
 from ..native import NativeEngine, Scored

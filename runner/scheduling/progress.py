@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 
 from ...registry import Registry
 from ...registry.queries import answers_missing
-from ...registry.records import Episode, Run, Trace, Usage
-from ...registry.records.scoring import scoring_of
+from ...registry.records import Episode, Run, Trace, Usage, scoring_of
 from ..config.model import EvalConfig
 from ..scorers import Review
 

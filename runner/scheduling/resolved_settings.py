@@ -5,10 +5,10 @@ from typing import Any
 
 from ...layout.errors import InputError
 from ...layout.values import as_dict, same
-from ...registry.records import Run, Secrets, holds_stand_in
-from ...registry.records.scoring import WARNINGS
+from ...registry.records import SCORER_WARNINGS, Run, Secrets, holds_stand_in
 from ..config.declarations import Rule
 from ..config.model import EvalConfig, settings_with
+from ..scorers import REVIEW_COUNTS
 from .engine import Engine, short_digest
 
 # A verifiers agent with no runtime ran on this machine, so to say so changes nothing. A resume may be asked to.
@@ -37,7 +37,7 @@ def require_same_config(run: Run, config: EvalConfig) -> None:
 def require_same_settings(run: Run, resolved: dict[str, Any]) -> None:
     if run.resolved is not None:
         # `require_same_rules` looks at whether other task rules make any difference to this run.
-        aside = dict.fromkeys(("task_rules", WARNINGS))
+        aside = dict.fromkeys(("task_rules", SCORER_WARNINGS, REVIEW_COUNTS))
         _refuse(run, differences(run.resolved | aside, resolved | aside))
 
 

@@ -11,7 +11,6 @@ from ...layout.errors import RunregError
 from ...registry import LiveRun, Registry
 from ...registry.recording import change_run
 from ...registry.records import Failure, Run, Status, Task
-from ...registry.records.scoring import WARNINGS
 from ..config.model import EvalConfig
 from .engine import Engine
 from .progress import Observer, Progress
@@ -136,10 +135,8 @@ class Schedule:
 
     def _store_warnings(self) -> None:
         """Keep the doubts about the scorer with the run, for `runs show`."""
-        if texts := [warning.text(self.progress.run, []) for warning in self.progress.review.warnings()]:
-            change_run(
-                self.registry.store, self.run.id, lambda run: {"resolved": (run.resolved or {}) | {WARNINGS: texts}}
-            )
+        if review := self.progress.review.to_store(self.progress.run):
+            change_run(self.registry.store, self.run.id, lambda run: {"resolved": (run.resolved or {}) | review})
 
     async def _report_waits(self) -> None:
         """Keep the observer informed while a rate limit lets nothing be committed."""

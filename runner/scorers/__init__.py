@@ -11,6 +11,6 @@ from .grading import NAMES, SCORERS, Grade, check_answer, found_by, grade, state
 from .judge import judge_prompt, judge_verdict, reference_column, reference_of
 from .letters import requiring_all
 from .question import Question, alternatives
-from .review import DOUBT, EXTRACTED_ANSWER, Review, doubt, may_doubt
+from .review import DOUBT, EXTRACTED_ANSWER, REVIEW_COUNTS, Review, doubt
 
 exact, includes, numeric, choice, regex = map(SCORERS.__getitem__, ("exact", "includes", "numeric", "choice", "regex"))

@@ -15,6 +15,7 @@ from ...layout.errors import InputError
 from ..datafile.rows import shown
 from .extraction import EXPLANATION, Kind, Undecided
 from .numbers import Numbers
+from .numerals import is_integer
 from .reply import emphasised, without_fonts, without_option_label
 
 SECONDS = 10.0
@@ -60,6 +61,10 @@ class Formulas(Kind):
             r"[\w:] [A-Za-z]{3}|(?<![\\A-Za-z])[A-Za-z]{2,}+:? [\w$]", _COMMAND.sub("*", _IN_BRACES.sub("", text))
         )
         return None if has_words or re.search(r"\bor\b|(?<!\\)\$", text) else text
+
+    def differs(self, value: str, claim: str, alternative: str) -> bool:
+        is_other_number = is_integer(value) and Numbers(self.question).differs(value, claim, alternative)
+        return is_other_number or super().differs(value, claim, alternative)
 
     def opening(self, text: str) -> str | None:
         return self.whole(EXPLANATION.split(text, maxsplit=1)[0].rstrip(", "))

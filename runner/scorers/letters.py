@@ -34,6 +34,7 @@ _PREDICATE = re.compile(r"(?!.*\b(?:if|whether|maybe|perhaps)\b).*\b(?:is|are|wa
 _CYRILLIC_A = re.compile(r"(?<=: |.[(*{])\u0410(?=[.)*}]|$)", re.MULTILINE)
 _ONE = r"[(\[]?[A-Za-z][)\]]?"
 _REFERENCE = re.compile(rf"{_ONE}(?:(?: ?[,;&] ?|,? and |(?<=\)) ?){_ONE})*+[.:]?")
+_FEWEST_IN_WORKING = 4
 _PYTHON_LIST = re.compile(r"\['[A-Z]'(?:,? '[A-Z]')*+\]")
 _CLAUSE_END = re.compile(r"[,;:.!](?!\S)| [-–—] | \(| (?=or |and |because |since )")
 _LINK = re.compile(r"^ ?(?:or|and|but|maybe|perhaps)(?: maybe| perhaps| rather)? ")
@@ -179,11 +180,11 @@ class Letters(Kind):
 
     def unstated(self, text: str) -> str | None:
         text = unmarked(text)
-        is_negated = NEGATION.search(text)
-        found = set(_ENDORSED.findall(text)) or (
-            set[str]() if is_negated else {*_LABEL.findall(text)} or mentioned(text)
-        )
-        if not found and not is_negated:
+        # A reply that breaks off in its working has only begun to go through the options.
+        is_cut_off = text[-1:].isalpha() and len(closing_sentences(text)) >= _FEWEST_IN_WORKING
+        is_open = is_cut_off or NEGATION.search(text)
+        found = set(_ENDORSED.findall(text)) or (set[str]() if is_open else {*_LABEL.findall(text)} or mentioned(text))
+        if not found and not is_open:
             return self._worded(text)
         if len(found) != 1 or not (value := self._offered(found)):
             return None

@@ -1,6 +1,7 @@
 """Read answers that are words: yes or no, a name, a date, a list or a row of brackets."""
 
 import re
+from functools import lru_cache
 
 from .extraction import EXPLANATION, NEGATION, RETHINKING, Kind, Undecided
 from .question import Question
@@ -21,6 +22,7 @@ def _bare(text: str) -> str:
     return text.rstrip(".!,; ").strip("'") or text
 
 
+@lru_cache(maxsize=16)  # one reply is compared with its reference in several ways
 def _key(text: str) -> str:
     """What is compared. The commas of a list do not count, nor do the spaces among brackets or in a formula."""
     text = folded(re.sub(r"\\[dt]frac", r"\\frac", re.sub(r"\\left|\\right(?!a)|\\!", "", _bare(text))))
@@ -37,6 +39,8 @@ class Phrases(Kind):
     def __init__(self, question: Question, reference: str) -> None:
         super().__init__(question)
         self._key = _key(plain(reference))
+        self._longest = 10 * len(reference) + _LONGEST_BARE
+        """A longer line is not the reference, whatever its markup."""
 
     def same(self, first: str, second: str) -> bool:
         return _key(first) == _key(second)
@@ -45,7 +49,7 @@ class Phrases(Kind):
         return False  # "Paris or Rome" is read whole, and so equals neither
 
     def whole(self, line: str) -> str | None:
-        return _bare(line) if _key(line) == self._key else None
+        return _bare(line) if len(line) <= self._longest and _key(line) == self._key else None
 
     def opening(self, text: str) -> str | None:
         return self.whole(_REASON.split(text, maxsplit=1)[0])

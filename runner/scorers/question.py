@@ -29,7 +29,8 @@ def _last_list(labelled: Iterable[tuple[str, str]]) -> dict[str, str]:
         if letter == "A":
             found = {}
         if ascii_uppercase.index(letter) == len(found):
-            found[letter] = text
+            # A prompt may give an option's letter twice, as in "A. (A)40".
+            found[letter] = text.removeprefix(f"({letter})").removeprefix(f"{letter})").lstrip() or text
     return found if len(found) > 1 else {}
 
 

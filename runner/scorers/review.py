@@ -4,10 +4,10 @@ import re
 import shlex
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ...registry.records import Episode, Run
-from ...registry.records.scoring import Scoring, scoring_of
+from ...layout.values import as_dict
+from ...registry.records import SCORER_WARNINGS, Episode, Run, Scoring, scoring_of
 from .choosing import subset_of
 from .formulas import is_latex
 from .grading import Grade, can_score, grade, stated_part
@@ -25,6 +25,8 @@ _OTHER_FORMULA = "other_formula"
 _LEAST_SHARE = 0.05
 _FEWEST_ALL_FAILED = 10
 _MOST_WARNINGS = 10
+REVIEW_COUNTS = "scorer_review"
+"""The key in a run's `resolved` of the counts from which a resume goes on."""
 
 
 def may_doubt(scorer: str, pattern: str | None) -> bool:
@@ -110,10 +112,13 @@ class Review:
     def __init__(self, run: Run) -> None:
         self._scoring: Scoring = scoring_of(run)
         self._subsets = defaultdict[str, _SubsetReview](_SubsetReview)
-        self.is_needed = any(may_doubt(scorer, self._scoring.extract) for _, scorer in self._scoring.scorers)
+        for name, counts in as_dict((run.resolved or {}).get(REVIEW_COUNTS)).items():
+            doubts = Counter[str](counts["doubts"])
+            self._subsets[name] = _SubsetReview(counts["passed"], counts["failed"], doubts, set(counts["usable"]))
+        self._is_needed = any(may_doubt(scorer, self._scoring.extract) for _, scorer in self._scoring.scorers)
 
     def add(self, episode: Episode) -> None:
-        if not self.is_needed or episode.status != "ok" or (reward := episode.reward) is None:
+        if not self._is_needed or episode.status != "ok" or (reward := episode.reward) is None:
             return
         subset = self._subsets[subset_of(episode.task)]
         if subset.usable:
@@ -124,6 +129,20 @@ class Review:
         else:
             subset.failed += 1
         subset.doubts.update({str(trace.info[DOUBT]) for trace in episode.traces if DOUBT in trace.info})
+
+    def to_store(self, run: Run) -> dict[str, Any]:
+        """What the run's `resolved` keeps: the warnings, for `runs show`, and the counts behind them."""
+        counts = {
+            name: {
+                "passed": item.passed,
+                "failed": item.failed,
+                "doubts": dict(item.doubts),
+                "usable": sorted(item.usable),
+            }
+            for name, item in self._subsets.items()
+        }
+        texts = [warning.text(run, []) for warning in self.warnings()]
+        return {SCORER_WARNINGS: texts, REVIEW_COUNTS: counts} if counts else {}
 
     def warnings(self) -> list[ScorerWarning]:
         found: list[ScorerWarning] = []

@@ -26,8 +26,8 @@ _VERB = (
 _MARKS = r"[*_\"'\ ]{0,6}+"
 _CUE = re.compile(
     rf"""
-    # No cue starts within a word or a number, and to rule those places out first saves most of the search.
-    (?:(?<![a-z])(?![\d\ .,])|(?=[^\x00-\x7f]|"))
+    # To rule out most places first halves the search: a cue starts with one of these signs, and not within a word.
+    (?=[abcfijmnorsw\#*_"\x80-\U0010ffff]) (?<![a-z](?=[a-z]))
     (?:
     (?:{_NOUN}) (?:,?\ (?:{_QUALIFIER}),?){{0,2}} {_MARKS}
     (?: (?:{_VERB}) (?:{_MARKS}:)? | [:=→⇒] | [-–—](?=\ ) | (?P<heading>(?=\n)) )
@@ -77,6 +77,7 @@ _SUPPOSED = re.compile(
     )[*_]*+(?:answer\ is[\ $*]*+(?:\\\()?)?\Z""",
     re.IGNORECASE | re.VERBOSE,
 )
+_PRESENTING = re.compile("check|verify|form|maybe|perhaps", re.IGNORECASE)
 _COUNTERFACTUAL = re.compile(
     r"\b(?:if [^.!?]{0,80}?\b(?:were|had|instead)|note(?: that)?\W{1,6}if|otherwise|had [^.!?]{1,60} been)\b"
     r"[^.!?]{0,80}would be[*_ ]*+\0"
@@ -215,6 +216,8 @@ def statements(text: str) -> Iterator[Statement]:
         before = _before(text, mark.start)
         around = f"{before}{text[mark.start : mark.end]}\0{after[:_LOOK_AROUND]}" if mark.content is None else ""
         is_supposed = _SUPPOSED.search(before) or (mark is not marks[0] and _COUNTERFACTUAL.search(around))
+        if is_supposed and mark.content is not None and mark is marks[-1] and _PRESENTING.match(is_supposed[0]):
+            is_supposed = None  # a box that closes a reply is its answer, even after "in the requested format:"
         is_withdrawn = _TAKEN_BACK.match(after.lstrip()[:_LOOK_AROUND])
         yield Statement(line, mark.start, max(end, mark.end), form, not is_supposed and not is_withdrawn)
 

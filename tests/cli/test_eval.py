@@ -68,7 +68,7 @@ def test_several_models_give_one_run_each_and_a_config_that_runs_again(sqlite_pl
         "--rich",
         "false",
     ]
-    result = sqlite_place.runs("eval", *flags, "quiz.jsonl", "-m", "a/x", "-m", "b", "--json")
+    result = sqlite_place.runs("eval", *flags, "quiz.jsonl", "--scorer", "exact", "-m", "a/x", "-m", "b", "--json")
 
     assert [(run["experiment"], run["model"], run["mean_reward"]) for run in result.json] == [
         ("quiz", "a/x", 0.5),

@@ -200,7 +200,7 @@ def test_choices_join_the_last_user_message(read):
 
 def test_only_real_line_ends_end_a_row(read):
     prompt = "a\u2028b\x85c\x0cd\x00e"
-    assert [task.prompt for task in read(f"prompt\n{prompt}\n" + "plain row\n" * 99)][0] == prompt
+    assert read(f"prompt\n{prompt}\n" + "plain row\n" * 99)[0].prompt == prompt
     line = json.dumps({"prompt": prompt}, ensure_ascii=False) + "\n"
     assert [task.prompt for task in read(line * 2, "t.jsonl")] == [prompt] * 2
 

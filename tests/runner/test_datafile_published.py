@@ -130,7 +130,7 @@ def test_ten_numbered_options_keep_their_order(tmp_path):
     assert read(path)[0].prompt.endswith("I. c9\nJ. c10\nK. c11")
 
 
-@pytest.mark.parametrize("name", ["Incorrect Answer 1", "distractor2", "candidates", "passage", "answerA"])
+@pytest.mark.parametrize("name", ["Incorrect Answer 1", "distractor2", "candidates", "context", "answerA"])
 def test_what_the_model_may_need_and_does_not_see_is_named_once(tmp_path, caplog, name):
     (path := tmp_path / "t.csv").write_text(f"question,answer,{name}\nq,a,x\nr,b,\ns,c,y\n")
     read(path)

@@ -52,6 +52,7 @@ def among(options, answer, **others):
         (asking("D", question="Do (A) and (B) or (C) hold?"), "final", "The answer is D.", "The answer is A."),
         (among(["A)40", "B)50"], "A"), "choice", "2 * 20 = 40. So she has 40 apples.", "The answer is 40 or 50."),
         (among(["(A)2", "(B)3"], None, label="B"), "choice", r"\boxed{3}", r"\boxed{2}"),
+        (asking("A", question="q\nA. A)40\nB. B)50"), "choice", "40", "50"),
         (among(["no", "yes"], "yes"), "choice", "Yes, according to the passage.", "No, it says yes elsewhere."),
         (among(["yes", "no", "maybe"], "no"), "choice", "No, it is not so.", "No, or maybe."),
         (among(CITIES, ["A", "C"]), "choice", "A and C", "A"),
@@ -98,6 +99,8 @@ def test_latex_gets_math_and_its_extra_is_asked_for_before_any_call(run_eval, se
         (r"\boxed{\textbf{(B) }90}", 1),
         (r"\boxed{90}, or 80 if it rains", 0),
         (r"\boxed{90} or 80", 0),
+        (r"In the requested format: \boxed{90}", 1),
+        (r"\boxed{80}. A common wrong answer is \boxed{90}", 0),
     ],
 )
 def test_a_boxed_answer_stands_unless_another_is_offered(scorer, reply, score):
@@ -165,6 +168,26 @@ def test_options_lose_their_own_letters_and_the_task_keeps_the_id_that_stored_ru
     assert episode.task.id == episode.task.hash == task_hash([Message.user("Which?\n\nA. A)40\nB. B)50")], "A")
     assert run_eval("quiz.jsonl", template="Q: {{ question }}")[1][0].task.id == episode.task.id
     assert run_eval(saved(among(["A.D. 70", "B.C. 44"], "A")))[1][0].task.prompt.endswith("B. B.C. 44")
+
+
+@pytest.mark.parametrize(("indexes", "start", "letters"), [((1, 0), 0, "BA"), ((1, 4), 1, "AD")])
+def test_indexes_count_from_the_only_start_that_fits_them_all(run_eval, memory, indexes, start, letters):
+    run, episodes = run_eval(saved([among(CITIES, index, id=n)[0] for n, index in enumerate(indexes)]))
+    assert (run.config["answer_index"], "".join(episode.task.answer for episode in episodes)) == (start, letters)
+    assert resume(run.id, registry=memory).episodes == 2
+    with pytest.raises(InputError, match="could count from 0 or from 1"):
+        run_eval(saved(among(CITIES, 1) + among(CITIES, 3)))
+
+
+def test_a_passage_is_sent_and_the_task_keeps_the_id_that_stored_runs_have(run_eval, memory, caplog):
+    row = {"question": "is it so", "answer": True, "passage": "It is so."}
+    _, (episode,) = run_eval(saved([row]))
+    assert (episode.task.prompt, "does not see" in caplog.text) == ("It is so.\n\nis it so", False)
+    bare, (without,) = run_eval("quiz.jsonl", prompt_column="question")
+    assert (without.task.prompt, without.task.id, bare.mean_reward) == ("is it so", episode.task.id, 0)
+    run, _ = run_eval("quiz.jsonl")
+    saved([row | {"answer": "corrected"}])
+    assert memory.episodes(rescore(run.id, registry=memory).id)[0].task.answer == "corrected"
 
 
 def test_an_answer_column_that_is_filled_anywhere_is_the_answer(run_eval):

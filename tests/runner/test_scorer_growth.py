@@ -99,5 +99,5 @@ def test_work_grows_so_for_many_more_loops(reply):
 
 @pytest.mark.slow
 def test_the_count_shows_a_pattern_that_is_quadratic(monkeypatch):
-    monkeypatch.setattr("runreg.runner.scorers.reply._INVISIBLE", re.compile(r"(no .*)!"))
-    assert list(faster_than_linear("", "no ", "")) == ["(no .*)!"]
+    monkeypatch.setattr("runreg.runner.scorers.reply._INVISIBLE", re.compile(r"(nö .*)!"))
+    assert list(faster_than_linear("", "nö ", "")) == ["(nö .*)!"]
