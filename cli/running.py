@@ -104,9 +104,9 @@ def report(registry: Registry, display: Display, signal_number: int | None, *, a
         else:
             for cause, count in progress.causes.most_common(3):
                 output.note(f"{output.count(count, 'episode')} failed with: {cause[:300]}")
-        for warning in progress.review.warnings(registry, run, flags):
+        for warning in progress.warnings(registry, flags):
             output.note(f"warning: {warning}")
-        if is_saved and not run.parent_run_id and (run.status != "completed" or run.errors):
+        if is_saved and not run.rescores and (run.status != "completed" or run.errors):
             command = _resume_command(run, flags)
             output.note(
                 f"{output.count(run.episodes, 'episode')} recorded. To run the rest and retry errors: {command}"
@@ -131,7 +131,7 @@ def run_and_report(
         stopped_by = run_until_stopped(work, display)
     except RunregError as error:
         for run in display.runs[-1:] if registry.store.root else ():
-            if not run.parent_run_id:
+            if not run.rescores:
                 error.add_note(
                     f"The run has stopped, and keeps what was committed. Then: {_resume_command(run, flags)}"
                 )

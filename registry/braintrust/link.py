@@ -48,7 +48,6 @@ def link_braintrust(
         raise InputError("--backlink writes to Braintrust, so it cannot go with --offline. Nothing was changed.")
     if remove and (id or url or project or name or backlink):
         raise InputError("--remove withdraws whichever link the run has, and takes only the run. Nothing was changed.")
-    registry.store.upgrade()
     record = registry.get_run(run)
     if remove:
         return remove_link(registry.store, record.id)

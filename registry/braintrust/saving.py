@@ -95,7 +95,6 @@ def save_link(store: Store, run_id: str, link: BraintrustLink, *, force: bool) -
         changed = merged != before.braintrust
         return {"braintrust": merged}
 
-    store.upgrade()
     run = stored_run(store, run_id)
     root = store.root_named(run.root_id)
     if run.braintrust != _merged(run.braintrust, link) or not _is_mirrored(root, run):

@@ -140,9 +140,6 @@ class LiveRun:
                 if not episode.is_empty:
                     steps.callback(builder.finish, error=UNFINISHED)
 
-    def close(self, status, error, finished_at):  # SHIM
-        self.finish(status, error=error, finished_at=finished_at)
-
     def __enter__(self) -> Self:
         return self
 

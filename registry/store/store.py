@@ -73,10 +73,6 @@ class Store(ReadOnlyStore):
         require_sqlite()
         return cls(None, SqliteMemory())
 
-    def upgrade(self) -> None:
-        """Open a store that exists. Makes no root."""
-        self.exists()
-
     def set_up(self) -> None:
         """Create the store, or upgrade it. Beside a database that exists, a root is made only to be given a bucket."""
         exists = self.check(upgrade_shared=True)

@@ -7,23 +7,26 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ...layout.errors import InputError
 from ...registry.recording import TaskIds
 from ...registry.records import Message, Task, task_hash
 from .columns import Columns, is_code
 from .examples import Examples, Prompt
-from .options import INDEX_FIX
+from .options import INDEX_FIX, AmbiguousIndex
 from .paths import format_of, stem_of, suite_files
 from .reader import read_items
 from .rows import Notices, faults_of, shown
-from .tasks import Item
-from .template import Template
+from .tasks import ROW_PROMPT, Item
 from .text import read_lines
 
+if TYPE_CHECKING:
+    from .template import Template
+
 CheckAnswer = Callable[[Task], None]
-# Keys in the `source` of a task whose prompt was filled in.
-_ROW_PROMPT, _EXAMPLES = "row_prompt_hash", "examples"
+_EXAMPLES = "examples"
+"""The key in a task's `source` that counts the examples before its own messages."""
 _SPLIT = re.compile(r"[-_.](?:train|dev|val|valid|validation|test)$")
 
 
@@ -39,13 +42,13 @@ class Prompting:
 
 def row_prompt_hash(task: Task) -> str | None:
     """The hash of a task's prompt as it is without a template or examples."""
-    return (task.source or {}).get(_ROW_PROMPT) or task_hash(task.messages(), None)
+    return (task.source or {}).get(ROW_PROMPT) or task_hash(task.messages(), None)
 
 
 def own_messages(task: Task) -> list[Message]:
     """The task's messages without the examples before them."""
     source, messages = task.source or {}, task.messages()
-    if _ROW_PROMPT not in source:
+    if ROW_PROMPT not in source:
         return messages
     start = _opening_length(messages)
     return messages[:start] + messages[start + 2 * source.get(_EXAMPLES, 0) :]
@@ -84,7 +87,11 @@ def _check(item: Item, path: Path, check_answer: CheckAnswer) -> None:
 class Dataset:
     """Each task's hash and id come from its row alone, so runs pair whatever their templates and examples are."""
 
-    def __init__(self, path: Path, columns: Columns, prompting: Prompting) -> None:
+    def __init__(
+        self, path: Path, columns: Columns, prompting: Prompting, example_reply: Callable[[Item], str]
+    ) -> None:
+        """`example_reply` writes the assistant's turn of a few-shot example."""
+        self._example_reply = example_reply
         self.path, self._prompting, self._notices = path, prompting, Notices()
         self.columns = replace(columns, has_template={prompting.template, prompting.template_file} != {None})
         self.is_suite = path.is_dir()
@@ -106,8 +113,25 @@ class Dataset:
             found["examples"] = self._digest(Path(str(self._prompting.few_shot_file)), self._example_files)
         return found
 
-    def read_as_first_release(self) -> None:
-        self.columns = replace(self.columns, as_first_release=True)
+    def settle_answer_index(self) -> int | None:
+        """If the first answer is an index, find the one start from which every answer names an option, and use it."""
+        try:
+            next(self.rows(), None)
+        except InputError as error:
+            if not isinstance(error.__cause__, AmbiguousIndex):
+                raise
+            if len(starts := list(filter(self._reads_with_index, (0, 1)))) != 1:
+                raise
+            self.columns = replace(self.columns, answer_index=starts[0])
+            return starts[0]
+        return None
+
+    def _reads_with_index(self, start: int) -> bool:
+        columns = replace(self.columns, answer_index=start)
+        try:
+            return all(item for path in self.files.values() for item in read_items(path, columns, self._notices))
+        except InputError:
+            return False
 
     def rows(self, check_answer: CheckAnswer | None = None) -> Iterator[Task]:
         """The tasks as their rows give them. Neither the template nor the examples are read."""
@@ -170,9 +194,13 @@ class Dataset:
         return text[: end + 1] if (end := text.find("\n", len(text.rstrip()))) >= 0 else text
 
     @cached_property
-    def _template(self) -> Template | None:
+    def _template(self) -> "Template | None":
+        if not self.columns.has_template:
+            return None
+        from .template import Template  # Jinja is slow to import, and most runs have no template
+
         name = f"the template {self._prompting.template_file}" if self._prompting.template_file else "--template"
-        return Template(self._template_source, name, self._notices) if self.columns.has_template else None
+        return Template(self._template_source, name, self._notices)
 
     @cached_property
     def _example_files(self) -> dict[str, Path]:
@@ -194,7 +222,7 @@ class Dataset:
             # Examples need no ids, and --sheet names a sheet of the tasks' own workbook.
             items = read_items(path, replace(self.columns, id=None, sheet=None), self._notices)
             count = self._prompting.few_shot or 0
-            self._examples[path] = Examples(path, items, count, self._prompt_of, self._notices)
+            self._examples[path] = Examples(path, items, count, self._prompt_of, self._example_reply, self._notices)
         return self._examples[path]
 
     def _prompt_of(self, item: Item) -> Prompt:
@@ -202,8 +230,8 @@ class Dataset:
 
     def _prompted(self, item: Item, examples: Examples | None) -> Task:
         task, prompt = item.task, self._prompt_of(item)
-        task.hash = task_hash(task.messages(), task.answer)
-        task.source = {_ROW_PROMPT: task_hash(task.messages(), None)}
+        task.hash = task.hash or task_hash(task.messages(), task.answer)
+        task.source = task.source or {ROW_PROMPT: task_hash(task.messages(), None)}
         if examples and (turns := examples.turns_for(item, prompt)):
             own = Task(prompt=prompt).messages()
             start = _opening_length(own)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ...layout.errors import InputError
 from ...registry.recording import own_copy
 from ...registry.records import Episode, Trace
-from ..scheduling.engine import SaveStep
+from ..scheduling.engine import SaveEvent
 
 log = logging.getLogger("runreg")
 
@@ -15,8 +15,8 @@ log = logging.getLogger("runreg")
 class Checkpoints:
     """Saves what an episode's traces have gained since the last time."""
 
-    def __init__(self, episode: Episode, save_step: SaveStep) -> None:
-        self._episode, self._save_step = episode, save_step
+    def __init__(self, episode: Episode, save_event: SaveEvent) -> None:
+        self._episode, self._save_event = episode, save_event
         self._saved: list[tuple[int, int]] = []
         """How many messages and calls of each trace."""
         self._one_at_a_time = asyncio.Lock()
@@ -35,7 +35,7 @@ class Checkpoints:
             base = Episode() if self._saved else self._episode
             try:
                 # Copied here and now, since the conversation may go on meanwhile.
-                await self._save_step(self._episode, own_copy(base.model_copy(update={"traces": parts})))
+                await self._save_event(self._episode, own_copy(base.model_copy(update={"traces": parts})))
             except InputError as error:  # the episode's own commit will name it, if it is still so
                 self._is_refused = True
                 log.warning("The task %s goes on without saving its steps. %s", self._episode.task.id, error)

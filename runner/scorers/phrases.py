@@ -1,13 +1,15 @@
 """Read answers that are words: yes or no, a name, a date, a list or a row of brackets."""
 
 import re
+from functools import lru_cache
 
-from .extraction import EXPLANATION, NEGATION, Kind, Undecided
+from .extraction import EXPLANATION, NEGATION, RETHINKING, Kind, Undecided
 from .question import Question
 from .reply import emphasised, folded, plain, unmarked
 from .statements import first_sentence
 
 OPPOSITES = (("yes", "no"), ("true", "false"), ("valid", "invalid"))
+SYNONYMS = {OPPOSITES[0]: OPPOSITES[1], OPPOSITES[1]: OPPOSITES[0]}
 _REASON = re.compile(
     r",? (?:because|since)\b|, (?:as|which|not|so)\b| \((?!or\b|maybe|perhaps|possibly)| [-–—] (?!or\b)", re.IGNORECASE
 )
@@ -20,6 +22,7 @@ def _bare(text: str) -> str:
     return text.rstrip(".!,; ").strip("'") or text
 
 
+@lru_cache(maxsize=16)  # one reply is compared with its reference in several ways
 def _key(text: str) -> str:
     """What is compared. The commas of a list do not count, nor do the spaces among brackets or in a formula."""
     text = folded(re.sub(r"\\[dt]frac", r"\\frac", re.sub(r"\\left|\\right(?!a)|\\!", "", _bare(text))))
@@ -36,6 +39,8 @@ class Phrases(Kind):
     def __init__(self, question: Question, reference: str) -> None:
         super().__init__(question)
         self._key = _key(plain(reference))
+        self._longest = 10 * len(reference) + _LONGEST_BARE
+        """A longer line is not the reference, whatever its markup."""
 
     def same(self, first: str, second: str) -> bool:
         return _key(first) == _key(second)
@@ -44,7 +49,7 @@ class Phrases(Kind):
         return False  # "Paris or Rome" is read whole, and so equals neither
 
     def whole(self, line: str) -> str | None:
-        return _bare(line) if _key(line) == self._key else None
+        return _bare(line) if len(line) <= self._longest and _key(line) == self._key else None
 
     def opening(self, text: str) -> str | None:
         return self.whole(_REASON.split(text, maxsplit=1)[0])
@@ -74,14 +79,17 @@ class Verdicts(Kind):
 
     def __init__(self, question: Question, pair: tuple[str, str]) -> None:
         super().__init__(question)
-        self._pair = pair
+        self.pair = pair
         self._word = re.compile(rf"\b(not )?({'|'.join(pair)})\b", re.IGNORECASE)
 
     def same(self, first: str, second: str) -> bool:
         return first.lower() == second.lower()
 
+    def is_used_in(self, text: str) -> bool:
+        return bool(self._word.search(text))
+
     def _value(self, found: re.Match[str]) -> str:
-        return self._pair[1 - self._pair.index(found[2].lower())] if found[1] else found[2]
+        return self.pair[1 - self.pair.index(found[2].lower())] if found[1] else found[2]
 
     def whole(self, line: str) -> str | None:
         found = self._word.fullmatch(_bare(line).strip("()"))
@@ -124,5 +132,4 @@ class Verdicts(Kind):
             for found in self._word.finditer(first)
             if self.opening(first[found.start() : found.start() + 40])
         }
-        rethinks = re.search(r"\b(?:wait|actually)\b", " ".join(sentences), re.IGNORECASE)
-        return value if len(said) == 1 and not rethinks else None
+        return value if len(said) == 1 and not RETHINKING.search(" ".join(sentences)) else None

@@ -203,7 +203,7 @@ def test_a_later_push_brings_late_scores_and_removes_superseded_attempts(braintr
     assert len(rows) == 6
 
     local.score("kept", {"late": 0.5})
-    with local.reopen_run(run.id) as resumed:
+    with local.open_runs.take_over(local.get_run(run.id)) as resumed:
         resumed.record(Episode(id="retried", task="b", rollout=0, traces=[scored()]))
     braintrust.experiments[0]["name"] = "renamed"
     push_braintrust(local, run.id, project="web")

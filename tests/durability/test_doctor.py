@@ -108,7 +108,10 @@ def test_rebuild_brings_an_older_copy_of_the_database_up_to_the_files(sqlite_pla
     files = sqlite_place.files()
     assert kinds(doctor(sqlite_place.root, repair=True).findings) == ["unknown_episodes", "unknown_run", "unknown_run"]
     with sqlite_place.open() as registry:
-        for destructive in (lambda: registry.reopen_run(run.id), lambda: collect_garbage(registry)):
+        for destructive in (
+            lambda: registry.open_runs.take_over(registry.get_run(run.id)),
+            lambda: collect_garbage(registry),
+        ):
             with pytest.raises(StorageError, match="doctor --rebuild"):
                 destructive()
     assert all(sqlite_place.files()[name] == files[name] for name in files if "registry.db" not in name)

@@ -31,7 +31,7 @@ def test_a_stored_store_opens_whole_and_takes_more(place, stored):
         for row in registry.list_runs():
             superseded = map(Episode.from_json, lines_of(place.root / row["dir"] / "superseded.jsonl"))
             assert all(registry.get_episode(episode.id) == episode for episode in superseded)
-            with registry.reopen_run(row["id"]) as run:
+            with registry.open_runs.take_over(registry.get_run(row["id"])) as run:
                 registry.score(registry.episodes(run.id)[0].id, {"later": 1.0})
                 run.record(scored(), task="later")
             assert len(assert_one_identity(registry, run.id)) == row["episodes"] + 1
@@ -65,7 +65,7 @@ def test_old_records_keep_their_format_and_what_is_made_from_them_gets_todays(sq
     with sqlite_place.open() as registry:
         old = next(episode for row in registry.list_runs() for episode in registry.episodes(row["id"]) if episode.dir)
         assert registry.score(old.id, {"later": 1.0}).format_version == 1
-        with registry.reopen_run(old.run.id) as run:
+        with registry.open_runs.take_over(registry.get_run(old.run.id)) as run:
             new = run.record(Episode(task="new", traces=[scored(format_version=1)], format_version=1))
     assert (new.format_version, new.traces[0].format_version) == (FORMAT_VERSION, FORMAT_VERSION)
     for episode in (old, new):

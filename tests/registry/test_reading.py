@@ -115,7 +115,7 @@ def test_a_bad_or_endless_query_gets_a_clear_error(registry, run):
 def test_runs_are_listed_newest_first_and_filtered(registry, monkeypatch, few_runs):
     monkeypatch.setattr("runreg.registry.catalog.runs._FEW_RUNS", few_runs)
     last_year = datetime.now(UTC) - timedelta(days=365)
-    with registry.create_run({"experiment": "agent", "model": "a", "started_at": last_year}) as old:
+    with registry.open_runs.start({"experiment": "agent", "model": "a", "started_at": last_year}) as old:
         pass
     with registry.start_run("agent", model="b", env="web", tags=["ci", "pr=12"]) as tagged:
         pass

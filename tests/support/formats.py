@@ -112,7 +112,11 @@ class RunregStore:
     def write(self, directory, rewards):
         with Registry.open(directory) as registry:
             (held,) = registry.list_runs() or [None]
-            opened = registry.reopen_run(held["id"]) if held else registry.start_run("quiz", model="m", layout="packed")
+            opened = (
+                registry.open_runs.take_over(registry.get_run(held["id"]))
+                if held
+                else registry.start_run("quiz", model="m", layout="packed")
+            )
             with opened as run:
                 for number in range(held["episodes"] if held else 0, len(rewards)):
                     run.record(scored(rewards[number]), task=f"t{number}")

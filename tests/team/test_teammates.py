@@ -107,7 +107,7 @@ def test_a_checkout_follows_its_run_and_is_never_taken_for_the_roots_own(new_pla
         assert registry.checkout(run.id).written == len(tree(theirs, run))
         assert (registry.checkout(run.id).written, registry.checkout(own.id).is_copy) == (0, False)
         recorder.score(episode.id, {"late": 0.5})
-        with recorder.reopen_run(run.id) as resumed:
+        with recorder.open_runs.take_over(recorder.get_run(run.id)) as resumed:
             resumed.record(Episode(task="retried", rollout=0, traces=[scored(0.5)]))
         assert registry.checkout(run.id).left_out == []
         assert tree(mine, run) == tree(theirs, run)

@@ -242,7 +242,7 @@ def test_an_attempt_made_here_is_not_superseded_by_a_copy(laptop, team):
         run.record(attempt("a", 0.0))
         copy(team, root_of(laptop))
         run.record(attempt("a", 0.5))
-    with team.reopen_run(run.id) as resumed:
+    with team.open_runs.take_over(team.get_run(run.id)) as resumed:
         ours = resumed.record(attempt("a"))
     (problem,) = import_paths(team, root_of(laptop)).problems
     assert ours.id in problem.reason

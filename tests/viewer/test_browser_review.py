@@ -201,7 +201,7 @@ def test_a_page_follows_a_crashed_run_that_is_resumed_while_text_is_selected(loc
     page = visit(viewer, f"/runs/{run.id}")
     expect(page.locator("h1 .badge")).to_have_text("crashed")
     page.locator("#provenance code").first.select_text()
-    with registry.reopen_run(run.id) as resumed:
+    with registry.open_runs.take_over(registry.get_run(run.id)) as resumed:
         resumed.record(answered("b"))
         expect(page.locator("h1 .badge")).to_have_text("running")
         expect(page.locator("#listed")).to_contain_text("2 of 2 episodes")
