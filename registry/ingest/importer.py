@@ -126,7 +126,8 @@ class _Import:
                 writer = RunWriter.for_new_run(self._store, fields, self._secrets, self._trainable)
             episodes = partial(registry.iter_episodes, run_id)
             into = Destination(writer.run, writer.root, self._secrets, writer.blobs.put, episodes, self._report.add)
-            self._opened = writer, self._on_exit.enter_context(Stream(writer, self._refuse)), into
+            stream = self._on_exit.enter_context(Stream[Item](writer, self._refuse, ended_now=False))
+            self._opened = writer, stream, into
             if self._before:
                 writer.ownership.take_over()
             else:
@@ -161,12 +162,12 @@ class _Import:
         if stored:
             self._compare(item, stored)
             return
-        writer, stream, destination = self._open()
+        _, stream, destination = self._open()
         try:
             if (episode := item.load(destination)) is None:
                 self._redone += 1
             elif not self._would_displace(episode):
-                stream.add(item, writer.stamper.stamp(episode, ended_now=False))
+                stream.add(item, episode)
         except (InputError, OSError) as error:
             self._refuse(item, error)
 

@@ -81,10 +81,7 @@ class LiveRun:
         try:
             with Stream(self.writer, refuse) as stream:
                 for count, episode in enumerate(episodes, 1):
-                    try:
-                        stream.add(count, self.writer.stamper.stamp(episode))
-                    except InputError as error:
-                        refuse(count, error)
+                    stream.add(count, episode)
         except BaseException as error:
             if first := min(refused, default=None):
                 error.add_note(f"Before that, {len(refused)} were refused, first number {first}: {refused[first]}")

@@ -12,7 +12,7 @@ from ...layout.names import artifact_path, slug
 from ...layout.rundir import RunDirectory, pretty
 from ..errors import InputError, StorageError
 from ..queries import Artifacts, label_lines, load_run
-from ..recording import config_bytes, episode_files, experiment_link, log_lines
+from ..recording import config_bytes, episode_directory, experiment_link, log_lines
 from ..records import Episode, Run
 from ..store import ReadOnlyStore
 
@@ -118,7 +118,7 @@ class _Copy:
                     self._result.left_out.append(LeftOut(episode.id, artifact.name, str(error)))
                 else:
                     self._file(target, data, mode=0o444)
-        for name, content in episode_files(self._run, episode.to_dict(), line).items():
+        for name, content in episode_directory(self._run, episode.to_dict()).files(line).items():
             self._file(path / name, content)
 
     def _file(self, path: Path, content: bytes, mode: int = 0o666) -> None:

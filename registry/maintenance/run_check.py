@@ -22,7 +22,7 @@ from ..recording import (
     Mirror,
     Totals,
     config_bytes,
-    episode_files,
+    episode_directory,
     experiment_link,
     figures_of,
     log_lines,
@@ -159,7 +159,7 @@ class RunCheck:
             for artifact in episode.artifacts:
                 yield from self._artifact(artifact, path and path / "artifacts" / artifact_path(artifact.name))
             if path:
-                for name, content in episode_files(self._run, episode.to_dict(), line).items():
+                for name, content in episode_directory(self._run, episode.to_dict()).files(line).items():
                     yield from self._file(path / name, content)
 
         def rewrite() -> None:

@@ -2,7 +2,7 @@
 
 from .appender import Submission
 from .attachments import store_attachment
-from .contents import config_bytes, episode_files, experiment_link, log_lines, own_directory
+from .contents import config_bytes, episode_directory, experiment_link, log_lines, own_directory
 from .editor import RunEditor, change_run
 from .journal import Exclusions, Journal, Labels, read_entries
 from .mirror import Mirror

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 
 import sqlalchemy as sa
 
+from ...layout import codec
 from ..db import Database
 from ..errors import InputError, MirrorError, RunregError
 from ..queries import failed_rollouts
@@ -13,11 +14,12 @@ from ..records import Episode, Fields, Run, Secrets
 from .commit import already_stored, delete_events, insert_episodes, insert_events
 from .mirror import Mirror
 from .ownership import Ownership
-from .rows import PlainEpisode, PlainEvent, plain_episode, slot_of_episode
+from .rows import EncodedEpisode, EncodedEvent, encode, encode_stored, slot_of_episode, storable
 from .run_row import LockedRun
 
 BATCH_EPISODES = 512
 BATCH_BYTES = 8 * 2**20
+_MOST_EXPECTED = 2**17
 
 
 class Submission:
@@ -28,8 +30,8 @@ class Submission:
     def __init__(
         self,
         appender: "Appender",
-        items: Sequence[PlainEpisode],
-        events: Sequence[PlainEvent],
+        items: Sequence[EncodedEpisode],
+        events: Sequence[EncodedEvent],
         ends: Sequence[str],
     ) -> None:
         self._appender, self.items, self.events, self.ends = appender, items, events, ends
@@ -49,12 +51,12 @@ class Submission:
         return self.episodes()
 
     def fields(self) -> list[Fields]:
-        """Return the committed episodes as `Episode.to_dict()` would, at no cost."""
-        return [item.fields for item in self.items]
+        """Return the committed episodes in their plain form."""
+        return [codec.loads(item.line) for item in self.items]
 
     def episodes(self) -> list[Episode]:
         """Return the committed episodes, also after a MirrorError."""
-        return [Episode.from_dict(item.fields) for item in self.items]
+        return list(map(Episode.from_dict, self.fields()))
 
 
 class Appender:
@@ -69,27 +71,44 @@ class Appender:
         self._failed: dict[int, set[int]] = {}
         """After a resume: the failed rollouts of each slot that no new episode has taken yet."""
         self._taking_failed = threading.Lock()
+        self._next_rollouts: dict[int, int] = {}
+        """The rollout that each recent slot is expected to give next. The commit decides, so a wrong one costs time."""
 
     def submit(self, stamped: Sequence[Fields], ends: Sequence[str] = ()) -> Submission:
-        """Queue stamped episodes for the next commit, without any I/O. Refuse them at once if one cannot be stored.
+        """Give stamped episodes their directories, encode them, and queue them. Refuse all if one cannot be stored.
 
         `ends` has the ids of the open episodes whose events these episodes replace.
         """
         self._ownership.require_open()
-        items: list[PlainEpisode] = []
-        for episode in stamped:
-            if directory := episode.get("dir"):
-                self._mirror.check(directory)
-            elif self._mirror.has_episode_directories:
-                episode["dir"] = ""  # keeps the field's place in the JSON until the directory is reserved
-            items.append(item := plain_episode(self._run, episode, self._secrets))
-            self._queued_bytes += item.size
-        for item in items if self._failed else ():
-            item.rollout = self._take_failed_rollout(item.slot, item.rollout)
-        self._queue[submission := Submission(self, items, (), ends)] = None
+        items: list[EncodedEpisode] = []
+        try:
+            for episode in stamped:
+                items.append(self._encode(episode))
+        except BaseException:
+            self._release_directories(items)
+            raise
+        self._queue[submission := Submission(self, tuple(items), (), ends)] = None
         return submission
 
-    def submit_events(self, events: Sequence[PlainEvent]) -> Submission:
+    def _encode(self, stamped: Fields) -> EncodedEpisode:
+        if directory := stamped.get("dir"):
+            self._mirror.check(directory)
+        elif self._mirror.has_episode_directories:
+            stamped["dir"] = ""  # keeps the field's place, since the name must come from a task id without secrets
+        fields, is_plain_json = storable(stamped, self._secrets)
+        if fields.get("dir") == "":
+            fields["dir"] = self._mirror.reserve(fields["task"]["id"])
+        slot, rollout = slot_of_episode(self._run, fields), fields.get("rollout")
+        if self._failed:
+            rollout = self._take_failed_rollout(slot, rollout)
+        expected = self._next_rollouts.get(slot, 0) if rollout is None else rollout
+        self._next_rollouts[slot] = expected + 1
+        item = encode(self._run, fields, slot, (expected, None), is_plain_json=is_plain_json)
+        item.rollout = rollout
+        self._queued_bytes += len(item.line)
+        return item
+
+    def submit_events(self, events: Sequence[EncodedEvent]) -> Submission:
         """Queue events of one open episode for the next commit."""
         self._ownership.require_open()
         self._queue[submission := Submission(self, (), events, ())] = None
@@ -104,7 +123,7 @@ class Appender:
         return len(self._queue) >= BATCH_EPISODES or self._queued_bytes >= BATCH_BYTES
 
     def flush(self) -> None:
-        """Commit the queue. Submissions behind one whose directory could not be made wait for the next flush."""
+        """Commit the queue. Each submission then has its outcome. After Ctrl-C, submissions may still be queued."""
         with self._flushing:
             self._flush()
 
@@ -119,7 +138,7 @@ class Appender:
 
     def stored_repeats(self, stamped: Iterable[Fields]) -> list[Episode] | None:
         """Return the stored episodes that these repeat, or None if any of them is new. The run may have ended."""
-        items = [plain_episode(self._run, episode, self._secrets) for episode in stamped]
+        items = [encode_stored(self._run, Episode.from_dict(storable(each, self._secrets)[0])) for each in stamped]
         with self._database.read() as connection:
             stored = already_stored(connection, items)
         return [stored[item.id] for item in items] if all(item.id in stored for item in items) else None
@@ -132,38 +151,23 @@ class Appender:
         return rollout
 
     def settle(self, submission: Submission) -> None:
-        """Commit the queue until a submission has its outcome, unless another thread does so first."""
+        """Commit the queue, unless another thread gives this submission its outcome first."""
         try:
             with self._flushing:
-                while submission in self._queue:
+                if not submission.is_settled:
                     self._flush()
         finally:
             self.withdraw(submission)  # after Ctrl-C, nobody is left to hear of its commit
 
     def _flush(self) -> None:
         self._queued_bytes = 0
-        if not (batch := self._with_directories(list(self._queue))):
+        if not (batch := list(self._queue)):
             return
         try:
             with self._mirror.lock() if any(submission.items for submission in batch) else nullcontext():
                 self._commit(batch)
         except RunregError as error:
             self._refuse([submission for submission in batch if not submission.is_settled], error)
-
-    def _with_directories(self, batch: list[Submission]) -> list[Submission]:
-        """Reserve the episodes' directories, and return the submissions before the first for which that fails.
-
-        Committing the later ones too would leave a gap in a stream.
-        """
-        for position, submission in enumerate(batch if self._mirror.has_episode_directories else ()):
-            try:
-                for item in submission.items:
-                    if not item.dir:
-                        item.fields["dir"] = self._mirror.reserve(item.fields["task"]["id"])
-            except RunregError as error:
-                self._refuse([submission], error)
-                return batch[:position]
-        return batch
 
     def _commit(self, batch: list[Submission]) -> None:
         items = [item for submission in batch for item in submission.items]
@@ -180,7 +184,7 @@ class Appender:
             stored = self._database.write(insert)
         except InputError as error:
             for item in items:
-                item.placement = None
+                item.is_inserted = False
             if len(batch) == 1:
                 self._refuse(batch, error)
             else:  # halving finds the submission at fault, and commits the others
@@ -188,15 +192,19 @@ class Appender:
                 self._commit(batch[len(batch) // 2 :])
             return
 
-        # An episode with a placement was inserted by this appender. Finding it already stored means that the commit
-        # succeeded and only its acknowledgement was lost. An episode without a placement repeats a stored one.
+        # An episode that this appender has inserted may be found stored too: the commit succeeded, and only its
+        # acknowledgement was lost. Any other episode that is found stored repeats an earlier one.
+        if len(self._next_rollouts) > _MOST_EXPECTED:
+            self._next_rollouts.clear()
         for item in items:
-            if not item.placement:
-                if item.dir != stored[item.id].dir:
-                    self._mirror.release(item.dir)
-                item.fields = stored[item.id].to_dict()
+            if item.is_inserted:
+                self._next_rollouts[item.slot] = item.placement[0] + 1
+            else:
+                if item.directory and item.directory.name != stored[item.id].dir:
+                    self._mirror.release(item.directory.name)
+                item.line = stored[item.id].to_json()
         try:
-            self._mirror.add([item for item in items if item.placement])
+            self._mirror.add([item for item in items if item.is_inserted])
         except MirrorError as error:
             self._give_outcome(batch, error)
         else:
@@ -204,9 +212,12 @@ class Appender:
 
     def _refuse(self, batch: list[Submission], error: RunregError) -> None:
         for submission in batch:
-            for item in submission.items:
-                self._mirror.release(item.dir)
+            self._release_directories(submission.items)
         self._give_outcome(batch, error)
+
+    def _release_directories(self, items: Iterable[EncodedEpisode]) -> None:
+        for item in items:
+            self._mirror.release(item.directory and item.directory.name)
 
     def _give_outcome(self, batch: list[Submission], failure: RunregError | None) -> None:
         for submission in batch:

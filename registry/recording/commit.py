@@ -5,18 +5,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ...layout import codec
 from ...layout.values import same
 from ..db import (
     BIG,
     INT,
     Lookup,
     Row,
-    bodies,
     body_rows,
     episode_rows,
     event_rows,
-    message_rows,
     real_column,
     score_rows,
 )
@@ -24,7 +21,7 @@ from ..errors import ConflictError
 from ..queries import find_episode
 from ..records import Amendment, Episode, Run
 from .archiving import unarchive_last_chunk
-from .rows import PART_TABLES, Placement, PlainEpisode, PlainEvent, episode_row, plain_episode
+from .rows import PART_TABLES, EncodedEpisode, EncodedEvent, Placement, encode_stored
 from .run_row import LockedRun
 
 _episode = episode_rows.c
@@ -56,7 +53,7 @@ _KNOWN_IDS_AND_LAST_ROLLOUTS = Lookup(
 _HOLDERS = Lookup(_holder)
 
 
-def insert_episodes(run: LockedRun, batch: list[PlainEpisode]) -> dict[str, Episode]:
+def insert_episodes(run: LockedRun, batch: list[EncodedEpisode]) -> dict[str, Episode]:
     """Insert the batch. Return the stored form of those that were there already, which are left as they are."""
     stored: dict[str, Episode] = {}
     for part in _independent_parts(batch):
@@ -68,7 +65,7 @@ def insert_episodes(run: LockedRun, batch: list[PlainEpisode]) -> dict[str, Epis
     return stored
 
 
-def insert_events(run: LockedRun, events: list[PlainEvent]) -> None:
+def insert_events(run: LockedRun, events: list[EncodedEvent]) -> None:
     """Insert the events, each in the place of any event that an earlier try left at its position or after it."""
     for event in events:
         if event.may_replace:
@@ -85,9 +82,9 @@ def delete_events(run: LockedRun, episode_ids: list[str]) -> None:
         )
 
 
-def _independent_parts(batch: list[PlainEpisode]) -> Iterator[list[PlainEpisode]]:
+def _independent_parts(batch: list[EncodedEpisode]) -> Iterator[list[EncodedEpisode]]:
     """Cut the batch so that an attempt is in the database before the one that supersedes it is placed."""
-    part: list[PlainEpisode] = []
+    part: list[EncodedEpisode] = []
     numbered: set[tuple[int, int | None]] = set()
     for item in batch:
         rollout = item.rollout
@@ -99,13 +96,13 @@ def _independent_parts(batch: list[PlainEpisode]) -> Iterator[list[PlainEpisode]
     yield part
 
 
-def already_stored(connection: sa.Connection, batch: list[PlainEpisode]) -> dict[str, Episode]:
+def already_stored(connection: sa.Connection, batch: list[EncodedEpisode]) -> dict[str, Episode]:
     """Return the stored form of the episodes whose ids are known. Refuse one that differs from it."""
     known, _ = _KNOWN_IDS_AND_LAST_ROLLOUTS.find(connection, [item.id for item in batch], (), run=None)
     return _repeated(connection, batch, known)
 
 
-def _repeated(connection: sa.Connection, batch: list[PlainEpisode], known: Iterable[str]) -> dict[str, Episode]:
+def _repeated(connection: sa.Connection, batch: list[EncodedEpisode], known: Iterable[str]) -> dict[str, Episode]:
     stored = {episode_id: find_episode(connection, episode_id) for episode_id in known}
     for item in batch:
         earlier = stored.get(item.id)
@@ -116,11 +113,11 @@ def _repeated(connection: sa.Connection, batch: list[PlainEpisode], known: Itera
     return stored
 
 
-def _is_repeat(item: PlainEpisode, earlier: Episode) -> bool:
+def _is_repeat(item: EncodedEpisode, earlier: Episode) -> bool:
     """Whether the two episodes agree in all but what recording makes up and a late score adds."""
     if item.named_rollout not in (None, earlier.rollout):
         return False
-    episode = Episode.from_dict(item.fields)
+    episode = Episode.from_json(item.line)
     made_up = {"revision", "dir", "rollout", "supersedes", "finished_at", "group_id", "format_version"}
     amended = {"rewards", "weights", "metrics", "result", "reward"}
     ignored: Any = {**dict.fromkeys(made_up | amended, True), "traces": {"__all__": {"id", "format_version"}}}
@@ -128,12 +125,12 @@ def _is_repeat(item: PlainEpisode, earlier: Episode) -> bool:
     return is_alike and Amendment.of(episode).applied_to(earlier) == earlier
 
 
-def _insert(run: LockedRun, batch: list[PlainEpisode], last_rollouts: dict[int, int]) -> None:
-    episodes, body_values, messages = list[Row](), list[Row](), list[Row]()
-    parts = [list[Row]() for _ in PART_TABLES]
+def _insert(run: LockedRun, batch: list[EncodedEpisode], last_rollouts: dict[int, int]) -> None:
+    keys, episodes, bodies = list[Row](), list[Row](), list[Row]()
     for item, placement in zip(batch, _place(run, batch, last_rollouts), strict=True):
         item.place(placement)
-        if earlier := placement.supersedes:
+        item.is_inserted, (rollout, earlier) = True, placement
+        if earlier:
             run.totals.remove(find_episode(run.connection, earlier))
             run.log_stale = True
             with run.database.deferring(run.connection):
@@ -141,26 +138,18 @@ def _insert(run: LockedRun, batch: list[PlainEpisode], last_rollouts: dict[int, 
         run.totals.add(item.figures)
         run.log_bytes += len(item.line)
         run.last_episode += 1
-        key = (run.key, run.last_episode)
-        body, its_messages = _body_and_messages(item)
-        episodes.append(key + episode_row(item))
-        body_values.append((*key, body))
-        for row in its_messages:
-            messages.append(key + row)
-        for of_table, rows in zip(parts, item.parts, strict=True):
-            for row in rows:
-                of_table.append(key + row)
-    tables = (episode_rows, body_rows, message_rows, *PART_TABLES)
-    for table, rows in zip(tables, (episodes, body_values, messages, *parts), strict=True):
-        run.database.insert(run.connection, table, rows)
+        keys.append(key := (run.key, run.last_episode))
+        episodes.append((*key, rollout, *item.row))
+        bodies.append((*key, item.body))
+    run.database.insert(run.connection, episode_rows, episodes)
+    run.database.insert(run.connection, body_rows, bodies)
+    for table, of_each in zip(PART_TABLES, zip(*[item.parts for item in batch], strict=True), strict=False):
+        if any(of_each):
+            rows = [key + row for key, its_rows in zip(keys, of_each, strict=True) for row in its_rows]
+            run.database.insert(run.connection, table, rows)
 
 
-def _body_and_messages(item: PlainEpisode) -> tuple[str, list[bodies.MessageRow]]:
-    body, messages = bodies.take_apart(item.fields)
-    return codec.dumps(body, is_plain_json=item.is_plain_json).decode(), messages
-
-
-def _place(run: LockedRun, batch: list[PlainEpisode], last: dict[int, int]) -> list[Placement]:
+def _place(run: LockedRun, batch: list[EncodedEpisode], last: dict[int, int]) -> list[Placement]:
     """Give each episode its rollout, the next free one if it names none, and the id of the attempt that it replaces."""
     numbered = [(item.slot, item.rollout) for item in batch if item.rollout is not None]
     maybe_taken = (_place_key(slot, rollout) for slot, rollout in numbered if rollout <= last.get(slot, -1))
@@ -171,7 +160,7 @@ def _place(run: LockedRun, batch: list[PlainEpisode], last: dict[int, int]) -> l
     for item in batch:
         if (rollout := item.rollout) is None:
             rollout = last[item.slot] = last.get(item.slot, -1) + 1
-        placements.append(Placement(rollout, holders.get(_place_key(item.slot, rollout)) if holders else None))
+        placements.append((rollout, holders.get(_place_key(item.slot, rollout)) if holders else None))
     return placements
 
 
@@ -182,23 +171,21 @@ def amend_episode(run: LockedRun, record: Run, episode_id: str, amendment: Amend
     if (after := amendment.applied_to(before)) == before:
         return before
     after.revision = max(before.revision + 1, amendment.revision)
-    plain = plain_episode(record, after.to_dict())
-    plain.place(Placement(after.rollout or 0, after.supersedes))
+    encoded = encode_stored(record, after)
     changed = episode_rows.update().filter_by(id=episode_id)
     changed = changed.values(reward=real_column(after.reward), revision=after.revision)
     number, superseded_by = connection.execute(changed.returning(_episode.episode, _episode.superseded_by)).one()
 
-    body, _ = _body_and_messages(plain)
-    new_body = body_rows.update().filter_by(run=run.key, episode=number).values(body=body)
+    new_body = body_rows.update().filter_by(run=run.key, episode=number).values(body=encoded.body)
     # Another host may be archiving the run, and may have moved the body into a chunk.
     while not connection.execute(new_body).rowcount and unarchive_last_chunk(run):
         pass
     run.last_indexed = min(run.last_indexed, number - 1)
     connection.execute(score_rows.delete().filter_by(run=run.key, episode=number))
-    scores = plain.parts[PART_TABLES.index(score_rows)]
+    scores = encoded.parts[PART_TABLES.index(score_rows)]
     run.database.insert(connection, score_rows, [(run.key, number, *part) for part in scores])
     if superseded_by is None:
         run.totals.remove(before)
-        run.totals.add(plain.figures)
+        run.totals.add(encoded.figures)
     run.log_stale = True
     return after

@@ -1,7 +1,7 @@
 """What a run's files hold. The mirror writes this, `doctor` compares with it, and a checkout copies it."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...layout import codec, toml
 from ...layout.reserve import attempt_of
@@ -32,11 +32,24 @@ def _labels(run: Run, model: str | None) -> dict[str, Any]:
     return {"experiment": run.experiment, "model": model, "provider": run.provider, "environment": run.environment}
 
 
-def episode_files(run: Run, fields: dict[str, Any], line: bytes) -> dict[str, bytes]:
-    """Return the files of an episode's directory, but for attachments, from `Episode.to_dict()`.
+class EpisodeDirectory(NamedTuple):
+    """What an episode's directory holds beside the episode's own line."""
 
-    `metadata.json` is last, and so marks a directory as whole.
-    """
+    name: str
+    """The directory's path from the root."""
+    metadata: bytes
+    result: bytes | None
+    artifacts: tuple[tuple[str, str], ...]
+    """The name and the hash of each attachment."""
+
+    def files(self, line: bytes) -> dict[str, bytes]:
+        """Return the files but for attachments. `metadata.json` is last, and so marks the directory as whole."""
+        result = {} if self.result is None else {"scores/result.json": self.result}
+        return {"episode.json": line, **result, "metadata.json": self.metadata}
+
+
+def episode_directory(run: Run, fields: dict[str, Any]) -> EpisodeDirectory:
+    """Describe the directory of an episode that has one, given `Episode.to_dict()`."""
     leaf = fields["dir"].rpartition("/")[2]
     metadata = _labels(run, fields.get("model")) | {
         "task": fields["task"]["id"],
@@ -50,8 +63,9 @@ def episode_files(run: Run, fields: dict[str, Any], line: bytes) -> dict[str, by
         "envId": fields["env"].get("id"),
         "formatVersion": fields["format_version"],
     }
-    result = {"scores/result.json": pretty(fields["result"])} if "result" in fields else {}
-    return {"episode.json": line, **result, "metadata.json": pretty(metadata)}
+    result = pretty(fields["result"]) if "result" in fields else None
+    artifacts = tuple([(artifact["name"], artifact["sha256"]) for artifact in fields["artifacts"]])
+    return EpisodeDirectory(fields["dir"], pretty(metadata), result, artifacts)
 
 
 def experiment_link(run: Run) -> dict[str, Any] | None:

@@ -19,8 +19,8 @@ from ..errors import MirrorError, StorageError
 from ..queries import episode_fields, is_archived, load_run, log_frames, log_size
 from ..records import Episode, Run
 from .archiving import unarchive_run
-from .contents import config_bytes, episode_files, experiment_link, own_directory
-from .rows import PlainEpisode
+from .contents import EpisodeDirectory, config_bytes, episode_directory, experiment_link, own_directory
+from .rows import EncodedEpisode
 
 _episode = episode_rows.c
 log = logging.getLogger("runreg")
@@ -110,13 +110,13 @@ class Mirror:
                 if link := experiment_link(run):
                     atomic.write(self.directory.experiment_file, pretty(link), durable=True)
 
-    def add(self, batch: list[PlainEpisode]) -> None:
+    def add(self, batch: list[EncodedEpisode]) -> None:
         """Write newly committed episodes."""
         if self.directory and batch:
             with self._after_commit():
                 # The log last: when it has its expected size, the directories are known to be written too.
                 for item in batch if self._tree else ():
-                    self._write_episode(item.fields, item.line)
+                    self._write_directory(item.directory, item.line)
                 self.directory.append(item.line for item in batch)
 
     def amend(self, episodes: list[Episode], *, is_closed: bool) -> None:
@@ -130,9 +130,12 @@ class Mirror:
             self.write_run()
 
     def _write_episode(self, fields: dict[str, Any], line: bytes) -> None:
-        if self._tree and (directory := fields.get("dir")):
-            artifacts = [(item["name"], item["sha256"]) for item in fields["artifacts"]]
-            self._tree.write_episode(directory, episode_files(self._run, fields, line), artifacts)
+        if self._tree and "dir" in fields:
+            self._write_directory(episode_directory(self._run, fields), line)
+
+    def _write_directory(self, directory: EpisodeDirectory | None, line: bytes) -> None:
+        if self._tree and directory:
+            self._tree.write_episode(directory.name, directory.files(line), directory.artifacts)
 
     def unarchive(self) -> None:
         """Undo the archiving of a run that is about to be written to."""

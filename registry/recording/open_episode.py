@@ -17,7 +17,7 @@ from ..queries import load_open_episode
 from ..records import Amendment, Call, Episode, Event, Failure, Fields, Sent, Trace, without_repeated_rewards
 from .appender import Submission
 from .attachments import ArtifactFiles
-from .rows import plain_event
+from .rows import encode_event
 from .task_ids import identify_task
 from .validation import Recordable, own_copy, validated_fields
 from .writer import RunWriter
@@ -208,7 +208,7 @@ class OpenEpisode:
             event.adds.artifacts = list(filter(self._files.is_new, event.adds.artifacts))
             fields["adds"]["artifacts"] = [artifact.to_dict() for artifact in event.adds.artifacts]
         events = [
-            plain_event(self.id, position, self._task_id, each, writer.secrets)
+            encode_event(self.id, position, self._task_id, each, writer.secrets)
             for position, each in enumerate((*prepared, fields), self._event_count)
         ]
         if self._size + (size := sum(len(each.body) for each in events)) > MAX_BYTES:

@@ -12,7 +12,7 @@ from ..records import Amendment, Episode, Run
 from ..store import Store
 from .commit import amend_episode, insert_episodes
 from .mirror import Mirror
-from .rows import plain_episode
+from .rows import encode_stored
 from .run_row import LockedRun, insert_run
 
 _BATCH = 128
@@ -41,7 +41,7 @@ def restore_run(store: Store, run: Run, read: Callable[[], Iterable[Episode]], *
         row, episodes, count = LockedRun(database, connection, run.id), iter(read()), 0
         while batch := list(islice(episodes, _BATCH)):
             missing -= {episode.id for episode in batch}
-            new = [plain_episode(run, episode.to_dict()) for episode in batch if episode.id not in revisions]
+            new = [encode_stored(run, episode) for episode in batch if episode.id not in revisions]
             insert_episodes(row, new)
             newer = [episode for episode in batch if episode.revision > revisions.get(episode.id, episode.revision)]
             for episode in newer:

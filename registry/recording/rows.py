@@ -1,12 +1,15 @@
-"""Make a stamped episode ready for its commit: its fields in their stored order, and its rows in each table."""
+"""Encode a stamped episode in one pass, before any lock is taken: its line, its body, its rows and its files.
+
+Only bytes and tuples wait for the commit. The garbage collector does not visit those, whereas a batch of dicts would
+cost it a sixth of recording's time.
+"""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from ...layout import codec
 from ...layout.values import MAX_BYTES, too_large
-from ..db import EPISODE_ITSELF, Row, real_column, row_of, slot_of, tables, text_column
+from ..db import EPISODE_ITSELF, Row, bodies, real_column, row_of, slot_of, tables, text_column
 from ..db.derived import derived_rows
 from ..records import (
     Episode,
@@ -22,20 +25,20 @@ from ..records import (
     turns_of,
     weighted_sum,
 )
+from .contents import EpisodeDirectory, episode_directory
 from .totals import Figures, figures_of, usage_columns
 
-PART_TABLES = (tables.trace_rows, tables.call_rows, tables.score_rows, tables.artifact_rows, *tables.DERIVED_TABLES)
+PART_TABLES = (
+    *(tables.trace_rows, tables.message_rows, tables.call_rows, tables.score_rows, tables.artifact_rows),
+    *tables.DERIVED_TABLES,
+)
 
-
-class Placement(NamedTuple):
-    """What only the commit can decide about an episode."""
-
-    rollout: int
-    supersedes: str | None
+Placement = tuple[int, str | None]
+"""What only the commit can settle about an episode: its rollout, and the id of the attempt that it supersedes."""
 
 
 @dataclass(slots=True)
-class PlainEpisode:
+class EncodedEpisode:
     """An episode that is ready to commit."""
 
     id: str
@@ -44,48 +47,46 @@ class PlainEpisode:
     """The rollout that the caller gave. A stored episode with the same id must have this rollout too."""
     rollout: int | None
     """The rollout to take: the caller's, or that of a failed attempt. None takes the next free one."""
-    fields: Fields
-    """What `Episode.to_dict()` gives. The commit fills in the directory and the placement."""
-    size: int
-    """The bytes of its JSON, without what the commit fills in."""
-    is_plain_json: bool
-    """Whether no value in `fields` needs one of the codec's tags."""
-    figures: Figures
+    placement: Placement
+    """The placement that `line` and `body` hold. It is only expected until the episode is inserted."""
+    line: bytes
+    """The episode's line in `traces.jsonl`."""
+    body: str
+    row: Row
+    """The row of `episode_rows`, without its leading `run`, `episode` and `rollout`."""
     parts: tuple[tuple[Row, ...], ...]
     """The rows of each of `PART_TABLES`, without their leading `run` and `episode`."""
-    placement: Placement | None = None
-    """Set once a transaction has inserted the episode. That transaction may or may not have committed."""
-    line: bytes = b""
-    """The episode's line in `traces.jsonl`, once it is placed."""
-
-    @property
-    def dir(self) -> str | None:
-        """The episode's directory. Empty while the episode waits for one, and None if the layout has none."""
-        return self.fields.get("dir")
+    figures: Figures
+    directory: EpisodeDirectory | None
+    is_inserted: bool = False
+    """Whether a transaction has inserted the episode. That transaction may or may not have committed."""
 
     def place(self, placement: Placement) -> None:
-        """Give the episode its placement, and encode its line."""
-        self.placement, fields = placement, self.fields
-        fields["rollout"] = placement.rollout
-        if placement.supersedes:
-            fields["supersedes"] = placement.supersedes
-        elif "supersedes" in fields:  # from an earlier try of the transaction
-            del fields["supersedes"]
-        self.line = codec.dumps(fields, is_plain_json=self.is_plain_json) + b"\n"
+        """Give the episode its placement. If another one was expected, as for a retry, encode the episode again."""
+        if placement != self.placement:
+            self.line, self.body, _ = _encoded(codec.loads(self.line), placement, is_plain_json=False)
+            self.placement = placement
 
 
-def plain_episode(run: Run, stamped: Fields, secrets: Secrets | None = None) -> PlainEpisode:
-    """Make a stamped episode ready to commit, without `secrets`. Refuse an episode that is too large to store."""
+def storable(stamped: Fields, secrets: Secrets | None = None) -> tuple[Fields, bool]:
+    """Return a stamped episode in its stored form and without `secrets`, and whether that is plain JSON.
+
+    Refuse an episode that is too large to store.
+    """
     fields = _with_rewards(stamped)
-    rollout = fields.pop("rollout", None)
-    fields.pop("supersedes", None)
     json = codec.dumps(fields)
     if len(json) > MAX_BYTES:
         raise too_large()
     if secrets and secrets.appear_in(json):
-        return plain_episode(run, Episode.from_dict(secrets.clean_record(fields | {"rollout": rollout})).to_dict())
-    add_null_keys(fields)
+        return storable(Episode.from_dict(secrets.clean_record(fields)).to_dict())
+    add_null_keys(fields)  # only now, since a null makes the codec look for a NaN that it might stand for
+    return fields, codec.is_untagged(json)
 
+
+def encode(run: Run, fields: Fields, slot: int, placement: Placement, *, is_plain_json: bool = False) -> EncodedEpisode:
+    """Encode an episode that is in its stored form, as `storable` or `Episode.to_dict()` gives it."""
+    rollout, figures = fields.get("rollout"), figures_of(fields)
+    line, body, messages = _encoded(fields, placement, is_plain_json=is_plain_json)
     traces: list[Row] = []
     calls: list[Row] = []
     scores = _score_rows(EPISODE_ITSELF, fields)
@@ -95,12 +96,30 @@ def plain_episode(run: Run, stamped: Fields, secrets: Secrets | None = None) -> 
             calls += _call_rows(number, trace)
         scores += _score_rows(number, trace)
     artifacts = _artifact_rows(fields) if fields["artifacts"] else ()
-    # Tuples, which the garbage collector stops visiting, since a batch holds thousands of them.
-    parts = tuple(map(tuple, (traces, calls, scores, artifacts, *derived_rows(fields))))
-    slot, is_plain_json = slot_of_episode(run, fields), codec.is_untagged(json)
-    return PlainEpisode(
-        fields["id"], slot, rollout, rollout, fields, len(json), is_plain_json, figures_of(fields), parts
-    )
+    parts = tuple(map(tuple, (traces, messages, calls, scores, artifacts, *derived_rows(fields))))
+    directory = episode_directory(run, fields) if "dir" in fields else None
+    row = _episode_row(fields, slot)
+    return EncodedEpisode(fields["id"], slot, rollout, rollout, placement, line, body, row, parts, figures, directory)
+
+
+def encode_stored(run: Run, episode: Episode) -> EncodedEpisode:
+    """Encode an episode that was stored before, and so has its directory and its placement."""
+    fields = episode.to_dict()
+    return encode(run, fields, slot_of_episode(run, fields), (episode.rollout or 0, episode.supersedes))
+
+
+def _encoded(
+    fields: Fields, placement: Placement, *, is_plain_json: bool
+) -> tuple[bytes, str, list[bodies.MessageRow]]:
+    """Give an episode its placement, which comes last, and return its line, its body and the rows of its messages."""
+    fields.pop("rollout", None)
+    fields.pop("supersedes", None)
+    fields["rollout"], supersedes = placement
+    if supersedes:
+        fields["supersedes"] = supersedes
+    body, messages = bodies.take_apart(fields)
+    line = codec.dumps(fields, is_plain_json=is_plain_json) + b"\n"
+    return line, codec.dumps(body, is_plain_json=is_plain_json).decode(), messages
 
 
 def _with_rewards(stamped: Fields) -> Fields:
@@ -122,7 +141,7 @@ def slot_of_episode(run: Run, episode: Fields) -> int:
 
 
 @dataclass(slots=True)
-class PlainEvent:
+class EncodedEvent:
     """An event of an open episode that is ready to commit."""
 
     episode_id: str
@@ -133,8 +152,8 @@ class PlainEvent:
     """Whether an earlier try may have committed an event at this position, and only its answer was lost."""
 
 
-def plain_event(episode_id: str, position: int, task_id: str | None, event: Fields, secrets: Secrets) -> PlainEvent:
-    """Make an event, in its plain form, ready to commit, without `secrets`."""
+def encode_event(episode_id: str, position: int, task_id: str | None, event: Fields, secrets: Secrets) -> EncodedEvent:
+    """Encode an event in its plain form, without `secrets`."""
     adds = event["adds"]
     if secrets.appear_in(body := codec.dumps(event)):
         body = codec.dumps(secrets.clean_record(event))
@@ -150,20 +169,18 @@ def plain_event(episode_id: str, position: int, task_id: str | None, event: Fiel
         created_at=datetime.now(UTC),
         body=text,
     )
-    return PlainEvent(episode_id, position, text, row)
+    return EncodedEvent(episode_id, position, text, row)
 
 
 # The rows below are written out in the order of their tables' columns. A test compares each column with the record.
 
 
-def episode_row(item: PlainEpisode) -> Row:
-    """Return the row of `episode_rows` for an episode that is placed, without its leading `run` and `episode`."""
-    episode, get = item.fields, item.fields.get
+def _episode_row(episode: Fields, slot: int) -> Row:
+    get = episode.get
     return (
-        episode["rollout"],
         episode["revision"],
-        item.slot,
-        item.id,
+        slot,
+        episode["id"],
         text_column(episode["task"]["id"]),
         episode["status"],
         None,  # superseded_by
@@ -172,7 +189,7 @@ def episode_row(item: PlainEpisode) -> Row:
         text_column(get("model")),
         text_column(get("group_id")),
         text_column(get("dir")),
-        item.figures.reward,
+        real_column(episode["reward"]),
         _seconds(episode),
         _time_column(get("started_at")),
         _time_column(get("finished_at")),

@@ -52,7 +52,10 @@ class Stamper:
         `ended_now` is false for an episode that ended elsewhere, as in an import. Such an episode keeps its directory,
         and gets no time of ending.
         """
-        episode = validated_fields(given)
+        return self.stamp_validated(validated_fields(given), task, ended_now=ended_now)
+
+    def stamp_validated(self, episode: Fields, task: TaskLike | None = None, *, ended_now: bool = True) -> Fields:
+        """Stamp what `validated_fields` gave, in place, and return it."""
         self._check(episode)
         # A stored episode keeps its costs and its format. It also keeps an unknown model, though its run may have got
         # a model since, because its rollout's number depends on the model.

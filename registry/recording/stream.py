@@ -1,6 +1,7 @@
 """Feed a long stream of episodes to a run's queue without waiting for each commit."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import Generic, Self, TypeVar
@@ -8,9 +9,11 @@ from typing import Generic, Self, TypeVar
 from ..errors import InputError
 from ..records import Fields
 from .appender import Submission
+from .validation import Recordable, validated_fields
 from .writer import RunWriter
 
 BATCH_SECONDS = 1.0
+_BURST_SECONDS = 0.001
 
 _Key = TypeVar("_Key")
 
@@ -21,10 +24,14 @@ class Stream(Generic[_Key]):
     A bad episode goes to `on_refused` with its key. Any other failure stops the stream, so that it leaves no gap.
     """
 
-    def __init__(self, writer: RunWriter, on_refused: Callable[[_Key, InputError], None]) -> None:
+    def __init__(
+        self, writer: RunWriter, on_refused: Callable[[_Key, InputError], None], *, ended_now: bool = True
+    ) -> None:
         self.recorded = 0
-        self._appender = writer.appender
-        self._on_refused = on_refused
+        self._stamper, self._appender = writer.stamper, writer.appender
+        self._on_refused, self._ended_now = on_refused, ended_now
+        self._burst: list[tuple[_Key, Fields]] = []
+        self._burst_ends = 0.0
         self._awaited: deque[tuple[_Key, Submission]] = deque()
         self._failure: Exception | None = None
         self._lock = threading.Lock()
@@ -32,23 +39,53 @@ class Stream(Generic[_Key]):
         if writer.root:
             threading.Thread(target=self._commit_regularly, name="runreg stream", daemon=True).start()
 
-    def add(self, key: _Key, stamped: Fields) -> None:
-        """Submit an episode. Raise the failure that stopped the stream, if there is one."""
+    def add(self, key: _Key, given: Recordable) -> None:
+        """Take a copy of an episode. Raise the failure that stopped the stream, if there is one."""
         with self._lock:
-            if not self._failure:
-                try:
-                    self._awaited.append((key, self._appender.submit((stamped,))))
-                except InputError as error:
-                    self._on_refused(key, error)
-                if self._appender.has_full_batch:
-                    self._commit()
+            try:
+                self._burst.append((key, validated_fields(given)))
+            except InputError as error:
+                self._on_refused(key, error)
+            if time.monotonic() >= self._burst_ends:
+                self._submit()
+                self._burst_ends = time.monotonic() + _BURST_SECONDS
         if self._failure:
             raise self._failure
 
     def _commit_regularly(self) -> None:
         while not self._has_ended.wait(BATCH_SECONDS):  # a source that has gone quiet must not hold back what it gave
             with self._lock:
+                self._submit()
                 self._commit()
+
+    def _submit(self) -> None:
+        """Stamp the episodes of a burst, and then submit them. Doing one job at a time is a fifth faster."""
+        burst, self._burst = self._burst, []
+        stamped: list[tuple[_Key, Fields]] = []
+        failure = None
+        for key, episode in burst:
+            try:
+                stamped.append((key, self._stamper.stamp_validated(episode, ended_now=self._ended_now)))
+            except InputError as error:
+                self._on_refused(key, error)
+            except Exception as error:
+                failure = error
+                break
+        for key, episode in stamped:
+            if self._failure:
+                return
+            try:
+                self._awaited.append((key, self._appender.submit((episode,))))
+            except InputError as error:
+                self._on_refused(key, error)
+            except Exception as error:
+                failure = error
+                break
+            if self._appender.has_full_batch:
+                self._commit()
+        if failure:
+            self._commit()  # what came before the failure is kept
+            self._failure = self._failure or failure
 
     def _commit(self) -> None:
         while self._awaited and not self._failure:
@@ -75,6 +112,7 @@ class Stream(Generic[_Key]):
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._has_ended.set()
         with self._lock:
+            self._submit()
             self._commit()
         if self._failure and self._failure is not error:
             raise self._failure

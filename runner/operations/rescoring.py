@@ -56,10 +56,6 @@ def _without(settings: dict[str, Any], names: Collection[str]) -> dict[str, Any]
     return {name: value for name, value in settings.items() if name not in names}
 
 
-def _is_rescore(run: Run) -> bool:
-    return bool(run.source and run.source.get("rescore"))
-
-
 def _native_config(parent: Run, changes: Mapping[str, Any]) -> tuple[EvalConfig, bool]:
     """The rescore's config, and whether a scorer alone is applied, with the stored answers and no taskset."""
     if "python" in changes:
@@ -74,7 +70,7 @@ def _native_config(parent: Run, changes: Mapping[str, Any]) -> tuple[EvalConfig,
     if "taskset" in changes:
         own = _without(own, ["id"] if is_data else ["id", *settings_with(Rule.DATA_FILE)])
     elif not own:  # only a rescore gives scorers to a run that was not started by `runs eval`
-        own = {name: parent.config[name] for name in _SCORING if name in parent.config and _is_rescore(parent)}
+        own = {name: parent.config[name] for name in _SCORING if name in parent.config and parent.rescores}
     settings = merged(own, changes) | {"model": parent.model or "unknown", "kind": "eval"}
     has_judge_metric = "judge" in (as_list(settings.get("metric")) or [settings.get("metric")])
     has_judge = has_judge_metric or "judge" in as_dict(settings.get("subset_scorers")).values()

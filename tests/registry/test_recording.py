@@ -348,11 +348,12 @@ def test_a_stream_that_goes_quiet_is_committed_meanwhile_and_a_failure_there_is_
 
 
 @pytest.mark.parametrize(
-    "step", ["rows.PlainEpisode.place", "commit._place", "mirror.Mirror.add", "mirror.RunDirectory.append"]
+    "step", ["rows.EncodedEpisode.place", "commit._place", "mirror.Mirror.add", "mirror.RunDirectory.append"]
 )
 @pytest.mark.parametrize("is_done", [False, True])
 def test_ctrl_c_at_any_step_of_a_stream_leaves_no_gap(sqlite_place, monkeypatch, step, is_done):
     monkeypatch.setattr("runreg.registry.recording.appender.BATCH_EPISODES", 4)
+    monkeypatch.setattr(stream, "_BURST_SECONDS", -1)
     name, calls, given = f"runreg.registry.recording.{step}", [], []
     real = pkgutil.resolve_name(name)
 

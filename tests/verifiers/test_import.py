@@ -256,7 +256,7 @@ def test_keys_in_headers_and_harness_variables_reach_no_file(sqlite_place, tmp_p
 
 def test_an_interrupted_import_is_finished_by_the_next(store, tmp_path, monkeypatch):
     directory = v0_output(tmp_path / "run", [row(number) for number in range(5)])
-    stamp, stamped = Stamper.stamp, []
+    stamp, stamped = Stamper.stamp_validated, []
 
     def stamp_two(self, given, **options):
         if len(stamped) == 2:
@@ -265,7 +265,7 @@ def test_an_interrupted_import_is_finished_by_the_next(store, tmp_path, monkeypa
         return stamp(self, given, **options)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(Stamper, "stamp", stamp_two)
+        patch.setattr(Stamper, "stamp_validated", stamp_two)
         import_paths(store, directory)
     assert store.list_runs()[0]["status"] == "interrupted"
     run, added = imported(store, directory)
