@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from ..db import text_column
 from ..queries import RunSnapshot
+from ..records import named_score
 from .estimates import mean
 
 TaskKey = tuple[str, str]
@@ -101,19 +102,14 @@ def with_score(cells: Mapping[Cell, Outcome], scores: Scores, name: str) -> dict
 
 
 def gather_scores(rows: Iterable[Any]) -> Scores:
-    """Return, for each name and kind of score, one value for each `ok` episode that has a finite one.
-
-    That is the episode's own, else the mean over its trainable traces that have it, else over the others.
-    """
+    """Return, for each name and kind of score, the `named_score` of each `ok` episode that has one."""
     scores: Scores = {}
     for (_, env_id, task_id, model), of_episode in groupby(rows, key=lambda row: row[:4]):
-        found: dict[tuple[str, str], dict[bool | None, list[float]]] = {}
+        found: dict[tuple[str, str], list[tuple[bool | None, float | None]]] = {}
         for _, _, _, _, score, kind, value, trainable in of_episode:
-            by_source = found.setdefault((score, kind), {})
-            if value is not None:
-                by_source.setdefault(trainable, []).append(value)
-        for key, by_source in found.items():
+            found.setdefault((score, kind), []).append((trainable, value))
+        for key, given in found.items():
             cells = scores.setdefault(key, {})
-            if values := by_source.get(None) or by_source.get(True) or by_source.get(False):
-                cells.setdefault(((env_id or "", task_id), model), []).append(mean(values))
+            if (value := named_score(given)) is not None:
+                cells.setdefault(((env_id or "", task_id), model), []).append(value)
     return scores

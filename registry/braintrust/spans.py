@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
@@ -86,8 +85,6 @@ def _bodies(run: Run, episode: Episode, secrets: Secrets) -> Iterator[Row]:
 
 def _root(run: Run, episode: Episode, counted: list[Trace], secrets: Secrets) -> Row:
     task = episode.task
-    parts = _means(counted)
-    parts |= {f"episode/{name}" if name in (TOTAL, *parts) else name: score for name, score in episode.rewards.items()}
     replies = (message for trace in counted for message in reversed(answers_in(trace)))
     reply = next(replies, None)
     row = {
@@ -116,16 +113,17 @@ def _root(run: Run, episode: Episode, counted: list[Trace], secrets: Secrets) ->
             **secrets.clean_config({"task_data": task.data, "result": episode.result, "info": episode.info or None}),
         },
     }
-    return _with_scores(row, parts | {TOTAL: episode.reward}, episode.metrics)
+    return _with_scores(row, _named_rewards(episode, counted) | {TOTAL: episode.reward}, episode.metrics)
 
 
-def _means(traces: list[Trace]) -> Scores:
-    values: defaultdict[str, list[float]] = defaultdict(list)
-    for trace in traces:
-        for name, score in trace.rewards.items():
-            if score is not None and name != TOTAL:
-                values[name].append(score)
-    return {name: sum(scores) / len(scores) for name, scores in values.items()}
+def _named_rewards(episode: Episode, counted: list[Trace]) -> Scores:
+    """Return the named score of each reward that is part of the episode's total. Other rewards stay on their traces."""
+    named = episode.named_scores("reward")
+    of_traces = [name for trace in counted for name in trace.rewards if name != TOTAL]
+    parts: Scores = {name: named[name] for name in of_traces if named[name] is not None}
+    for name, score in episode.rewards.items():
+        parts[f"episode/{name}" if name in (TOTAL, *of_traces) else name] = score
+    return parts
 
 
 def _prompt(episode: Episode) -> Any:

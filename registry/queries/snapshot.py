@@ -28,6 +28,12 @@ from .review import IS_NEWEST_LABEL
 Rows = Iterable[Any]
 _episode, _score, _trace = episode_rows.c, score_rows.c, trace_rows.c
 _ENV = sa.func.coalesce(_episode.env_id, "")
+_TRAINABLE = (
+    sa.select(_trace.trainable)
+    .where(*(_trace[column] == _score[column] for column in ("run", "episode", "trace")))
+    .scalar_subquery()
+)
+"""Whether a score's trace is trainable. NULL for an episode's own score."""
 _IS_PAID_FOR = sa.or_(
     _trace.turns > 0, *(item.is_not(None) for item in _trace["input_tokens", "output_tokens", "cost"])
 )
@@ -105,21 +111,28 @@ class RunSnapshot:
 
         `trainable` is the trace's, and None for an episode's own score.
         """
-        of_trace = (_trace[column] == _score[column] for column in ("run", "episode", "trace"))
-        trainable = sa.select(_trace.trainable).where(*of_trace).scalar_subquery()
-        columns = (_score.episode, *_episode["env_id", "task_id", "model"], *_score["name", "kind", "value"], trainable)
+        columns = (_score.episode, *_episode["env_id", "task_id", "model"], *_score["name", "kind", "value"], _TRAINABLE)
         query = self._select(score_rows, *columns, *map(self._column, fields))
         query = query.where(self._is_ok).order_by(_score.episode)
         return self._stream(query if name is None else query.where(_score.name == name))
 
     def _values(self, name: str | None) -> sa.Subquery:
-        """Select each episode's `task_id`, `status` and `value`: its reward, or the mean of its scores so named."""
+        """Select each episode's `task_id`, `status` and `value`: its reward, or its score of this name.
+
+        This is `records.named_score` in SQL, and tests/analysis/test_named_score.py holds the two together.
+        """
         if name is None:
             query = self._select(episode_rows, _episode.task_id, _episode.status, _episode.reward.label("value"))
             return query.where(_episode.reward.is_not(None)).subquery()
-        query = self._select(score_rows, _episode.task_id, _episode.status, sa.func.avg(_score.value).label("value"))
-        query = query.where(_score.name == name, _score.value.is_not(None))
-        return query.group_by(_score.episode, _episode.task_id, _episode.status).subquery()
+        is_named = _score.name == text_column(name), _score.value.is_not(None)
+        as_reward = self._select(score_rows, _score.run).where(*is_named, _score.kind == "reward").limit(1)
+        kind = "metric" if self.connection.scalar(as_reward) is None else "reward"
+        columns = _score.episode, _episode.task_id, _episode.status, _score.value, _TRAINABLE.label("trainable")
+        each = self._select(score_rows, *columns).where(*is_named, _score.kind == kind).subquery().c
+        sources = each.trainable.is_(None), each.trainable == sa.true(), each.trainable == sa.false()
+        value = sa.func.coalesce(*(sa.func.avg(each.value).filter(source) for source in sources))
+        query = sa.select(each.task_id, each.status, value.label("value"))
+        return query.group_by(each.episode, each.task_id, each.status).subquery()
 
     def score_totals(self, name: str | None) -> Rows:
         """Yield `(status, sum, episodes)` of a score, or with None of the reward."""

@@ -38,7 +38,7 @@ from .provenance import Agent, Env, Kind, RunRef
 from .reported import Reported, reported_by_source
 from .review import CORRECTED_REWARD, Entry, Exclusion, Label
 from .run import BraintrustLink, Ending, Run, Status, model_fields, tag_values, with_models
-from .scores import LONE_REWARD, Scores, counted, episode_reward, weighted_sum
+from .scores import LONE_REWARD, SCORE_KINDS, Scores, counted, episode_reward, named_score, weighted_sum
 from .scoring import EXTRACTING, EXTRACTOR, SCORER_WARNINGS, Scoring, scorer_warnings, scoring_of
 from .secrets import REDACTED, Secrets, holds_stand_in, redacted_settings
 from .stored_form import stored_fields

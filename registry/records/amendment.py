@@ -8,7 +8,7 @@ from typing import Any, Self
 from ...layout.values import same
 from ..errors import ConflictError
 from .episode import Episode
-from .scores import LONE_REWARD, Scores
+from .scores import LONE_REWARD, Scores, named_score
 
 
 @dataclass(frozen=True)
@@ -90,8 +90,10 @@ def without_repeated_rewards(episode: Episode) -> Episode:
 
 
 def _reward_of_traces(episode: Episode, name: str) -> float | None:
+    """Return the named reward as far as the traces already add it to the episode's reward, even if it is not finite."""
     scores = [score for trace in episode.counted_traces() if (score := trace.rewards.get(name)) is not None]
-    return sum(scores) / len(scores) if scores else None
+    finite = named_score((True, score) for score in scores)
+    return next(iter(scores), None) if finite is None else finite
 
 
 def _is_close(score: float | None, held: float) -> bool:

@@ -7,7 +7,7 @@ from pydantic import Field, ModelWrapValidatorHandler, computed_field, model_val
 from ...layout.root import FORMAT_VERSION
 from .base import Fields, Part, Record, Time, Value, Values, empty
 from .provenance import Env, RunRef
-from .scores import Scores, counted, episode_reward, validate_scored, weighted_sum
+from .scores import SCORE_KINDS, ScoreKind, Scores, counted, episode_reward, named_score, validate_scored, weighted_sum
 from .task import Task
 from .trace import Failure, Trace
 from .usage import Count
@@ -71,6 +71,34 @@ class Episode(Record):
     def counted_traces(self) -> list[Trace]:
         """Return the traces whose rewards make the episode's: the trainable ones, or all if none is trainable."""
         return counted(self.traces, [trace.agent.trainable for trace in self.traces])
+
+    def named_score(self, name: str, kind: ScoreKind | None = None) -> float | None:
+        """Return the episode's value for a named reward or metric, unweighted, as `runs show` and exports count it.
+
+        The value is the episode's own score of that name, else the mean over the trainable traces that have the score,
+        else the mean over the other traces. A score that is None, NaN or infinite counts as missing.
+
+        Args:
+            name: The score's name.
+            kind: "reward" or "metric". By default a reward is taken before a metric of the same name.
+
+        Returns:
+            The value, or None if the episode has no finite score of that name.
+
+        Example:
+            >>> Episode(traces=[Trace(rewards={"correct": 1}), Trace(rewards={"correct": 0})]).named_score("correct")
+            0.5
+        """
+        values = (self.named_scores(each).get(name) for each in ((kind,) if kind else SCORE_KINDS))
+        return next((value for value in values if value is not None), None)
+
+    def named_scores(self, kind: ScoreKind) -> Scores:
+        """Return `named_score` for every name that the episode or a trace has among its rewards, or its metrics."""
+        found: dict[str, list[tuple[bool | None, float | None]]] = {}
+        for trainable, record in ((None, self), *((trace.agent.trainable, trace) for trace in self.traces)):
+            for name, score in (record.rewards if kind == "reward" else record.metrics).items():
+                found.setdefault(name, []).append((trainable, score))
+        return {name: named_score(scores) for name, scores in found.items()}
 
     def to_dict(self) -> dict[str, Any]:
         fields = super().to_dict()

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from itertools import compress
-from math import isclose
-from typing import Any, Protocol, TypeVar, cast
+from math import fsum, isclose, isfinite
+from typing import Any, Literal, Protocol, TypeVar, cast
 
 from ...layout.values import as_dict, same
 
 Scores = dict[str, float | None]
 LONE_REWARD = "reward"
+ScoreKind = Literal["reward", "metric"]
+SCORE_KINDS: tuple[ScoreKind, ...] = ("reward", "metric")
+"""Where a reward and a metric have one name, the bare name means the reward."""
 
 
 class Scored(Protocol):
@@ -39,6 +42,23 @@ def episode_reward(of_counted_traces: Iterable[float | None], own: float | None)
     """Return the mean of the traces' rewards that are known, plus the episode's own reward."""
     known = [reward for reward in of_counted_traces if reward is not None]
     return sum(known) / len(known) + (own or 0.0) if known else own
+
+
+def named_score(scores: Iterable[tuple[bool | None, float | None]]) -> float | None:
+    """Return an episode's value for one name and kind of score: the rule behind `Episode.named_score`.
+
+    Each score comes after whether its trace is trainable, or after None if the score is the episode's own.
+    """
+    finite: dict[bool | None, list[float]] = {}
+    for trainable, score in scores:
+        if score is not None and isfinite(score):
+            finite.setdefault(trainable, []).append(score)
+    if not (values := finite.get(None) or finite.get(True) or finite.get(False)):
+        return None
+    try:
+        return fsum(values) / len(values) + 0.0
+    except OverflowError:
+        return sum(value / len(values) for value in values)
 
 
 def split_weights(rewards: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

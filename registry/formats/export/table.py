@@ -1,14 +1,14 @@
 """Flatten episodes into the rows that CSV and Parquet share."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from ...catalog import cell_text
 from ...db import count_column, real_column, text_column
 from ...errors import StorageError
 from ...queries import Reader, RunSnapshot
-from ...records import Episode, Run, Trace, Usage, answers_in, fields_of, question_in, question_text, value_text
+from ...records import SCORE_KINDS, Episode, Run, Trace, Usage, answers_in, fields_of, question_in, question_text, value_text
 
 Kind = Literal["text", "integer", "real", "flag", "time"]
 
@@ -81,7 +81,7 @@ def row_of(columns: dict[str, Kind], run: Run, episode: Episode) -> list[Any]:
 
 
 def _cells(run: Run, episode: Episode) -> dict[str, Any]:
-    traces = _trainable_or_all(episode.traces)
+    traces = episode.counted_traces()
     main = traces[0] if traces else Trace()
     usages = [trace.usage or Usage() for trace in episode.traces]
     answers = [text for message in answers_in(main) if (text := message.text)]
@@ -112,22 +112,14 @@ def _cells(run: Run, episode: Episode) -> dict[str, Any]:
     }
 
 
-def _trainable_or_all(traces: Sequence[Trace]) -> Sequence[Trace]:
-    return [trace for trace in traces if trace.agent.trainable] or traces
-
-
 def _total(values: Iterable[Any]) -> Any:
     known = [value for value in values if value is not None]
     return sum(known) if known else None
 
 
 def _scores(episode: Episode) -> dict[str, float | None]:
-    """Return the episode's own score of each name, else the mean over the traces that have one, trainable first."""
-    cells: dict[str, float | None] = {}
-    for kind, field in (("reward", "rewards"), ("metric", "metrics")):
-        scores = dict(getattr(episode, field))
-        for name in {name for trace in episode.traces for name in getattr(trace, field)} - scores.keys():
-            if having := _trainable_or_all([t for t in episode.traces if getattr(t, field).get(name) is not None]):
-                scores[name] = sum(getattr(trace, field)[name] for trace in having) / len(having)
-        cells |= {text_column(f"{kind}.{name}"): real_column(score) for name, score in scores.items()}
-    return cells
+    return {
+        text_column(f"{kind}.{name}"): real_column(score)
+        for kind in SCORE_KINDS
+        for name, score in episode.named_scores(kind).items()
+    }
