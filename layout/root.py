@@ -1,6 +1,7 @@
 """A store's root directory, and the hidden part of it that belongs to no single run."""
 
 import os
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -11,11 +12,33 @@ from .errors import InputError, StorageError
 
 FORMAT_VERSION = 2
 HIDDEN = ".runreg"
+# `Path` leaves one slash of the two. A single letter before the colon is a drive.
+_URL = re.compile(r"\s*([a-z][a-z0-9+.-]+):[/\\]", re.IGNORECASE)
 
 
 def absolute(path: atomic.StrPath) -> Path:
     """Expand a path as a user typed it, without following links."""
     return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def root_path(given: atomic.StrPath) -> Path:
+    """Expand the path of a root. Refuse a URL, which would otherwise become a local folder named after its scheme."""
+    if not (url := _URL.match(os.fspath(given))):
+        return absolute(given)
+    scheme = url[1].lower()
+    if scheme.startswith("http"):
+        advice = "To record on a server, send episodes to the HTTP API of `runs serve`. To share a store, use --db."
+    elif scheme == "s3":
+        advice = "To keep attachments in a bucket, give the URL as --artifacts or RUNS_ARTIFACTS."
+    elif scheme.startswith(("postgres", "sqlite")):
+        advice = "Give a database as --db or RUNS_DATABASE_URL."
+    else:
+        advice = "Give the directory's path."
+    # The rest of the URL may hold a password, so the message names only the scheme.
+    raise InputError(
+        f"The root (--root or RUNS_ROOT) must be a local directory, not a URL ({scheme}://...). "
+        f"Nothing was changed. {advice}"
+    )
 
 
 def require_known_format(version: object, what: object) -> None:

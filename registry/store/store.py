@@ -13,7 +13,7 @@ from ...layout import atomic
 from ...layout.bucket import Bucket, BucketError, parse_location
 from ...layout.bucket_blobs import BucketBlobs
 from ...layout.locks import locked
-from ...layout.root import Binding, Root, absolute
+from ...layout.root import Binding, Root, absolute, root_path
 from ..db import (
     Database,
     SqliteFile,
@@ -63,7 +63,7 @@ class Store(ReadOnlyStore):
     ) -> Self:
         """Find the store by the arguments, else the environment, else the defaults. Touches nothing."""
         get = os.environ.get
-        found = Root(absolute(root or get("RUNS_ROOT") or get("EVAL_TRAJECTORY_ROOT") or DEFAULT_ROOT))
+        found = Root(root_path(root or get("RUNS_ROOT") or get("EVAL_TRAJECTORY_ROOT") or DEFAULT_ROOT))
         address = db or get("RUNS_DATABASE_URL")
         database = _database_at(os.fspath(address)) if address else SqliteFile(found.database_file)
         return cls(found, database, artifacts or get("RUNS_ARTIFACTS") or None)
