@@ -16,6 +16,13 @@ Since = Annotated[
 ]
 RequiredExperiment = Annotated[str, typer.Option("--experiment", "-e", metavar="NAME", help="As `runs list` shows it.")]
 Latest = Annotated[bool, typer.Option("--latest", help="Take only each model's newest run of each environment.")]
+Separate = Annotated[
+    bool | None,
+    typer.Option(
+        "--separate/--no-separate",
+        help="Keep a model's prompts and settings apart, or pool them. Default: apart, unless --latest is given.",
+    ),
+]
 Where = Annotated[
     list[str] | None,
     typer.Option("--where", metavar="FIELD=VALUE", help="Only such episodes. Also != < <= > >=. Repeatable."),

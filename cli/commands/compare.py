@@ -18,6 +18,12 @@ def compare(
     new: Annotated[
         str | None, typer.Argument(metavar="NEW", help="The run in question. Differences are NEW minus BASE.")
     ] = None,
+    experiment: Annotated[
+        str | None,
+        typer.Option(
+            "--experiment", "-e", metavar="NAME", help="Look up `latest` and tag: here. Default for BASE's tag: NEW's."
+        ),
+    ] = None,
     score: Annotated[str | None, typer.Option(metavar="NAME", help="Compare this score, not the reward.")] = None,
     fail_on_regression: Annotated[
         bool,
@@ -71,6 +77,7 @@ def compare(
                 where=where,
                 reviewed=reviewed,
                 pair_by=pair_by,
+                experiment=experiment,
             )
             gate = None if margin is None and fail_under is None else result.gate(margin=margin, fail_under=fail_under)
         elif fail_under is None or fail_on_regression or base_model or by or pair_by:
@@ -78,14 +85,21 @@ def compare(
         else:
             result = None
             gate = api.gate_mean(
-                registry, base, fail_under=fail_under, score=score, model=new_model, where=where, reviewed=reviewed
+                registry,
+                base,
+                fail_under=fail_under,
+                score=score,
+                model=new_model,
+                where=where,
+                reviewed=reviewed,
+                experiment=experiment,
             )
     if as_json:
         output.json((result.to_dict() if result else {}) | {"gate": gate and gate.to_dict()})
     elif result and as_markdown:
         output.line(markdown(result, limit=limit, gate=gate))
     elif result:
-        print_comparison(result, limit=limit)
+        print_comparison(result, limit=limit, gate=gate)
         if gate:
             output.line()
             print_gate(gate)

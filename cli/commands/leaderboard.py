@@ -1,9 +1,5 @@
 """`runs leaderboard`."""
 
-from typing import Annotated
-
-import typer
-
 from ... import registry as api
 from .. import filters
 from ..options import DbOption, JsonOption, RootOption
@@ -13,9 +9,7 @@ from ..render import output
 def leaderboard(
     experiment: filters.RequiredExperiment,
     latest: filters.Latest = False,
-    separate: Annotated[
-        bool, typer.Option("--separate", help="Give a model a row for each prompt or setting that it ran with.")
-    ] = False,
+    separate: filters.Separate = None,
     reviewed: filters.Reviewed = False,
     env: filters.Env = None,
     status: filters.Status = None,

@@ -27,6 +27,7 @@ def show(
     """Show a run with its statistics, or the transcript of an episode or a trace."""
     from ...registry.catalog import list_runs
     from ...registry.queries import Artifacts
+    from ...registry.records import scorer_warnings
     from ..render.open_episodes import follow_episode, print_open_episodes
     from ..render.run_summary import artifacts_place, print_lowest_episodes, print_run
     from ..render.transcript import print_episode, print_trace
@@ -42,7 +43,7 @@ def show(
             if as_json:
                 (row,) = list_runs(registry.store, ids=[record.id])
                 more = {name: value for name, value in record.to_dict().items() if name not in row}
-                output.json(row | more | summary.to_dict())
+                output.json(row | more | summary.to_dict() | {"scorer_warnings": scorer_warnings(record)})
             else:
                 print_run(registry, record, summary)
                 print_lowest_episodes(registry, summary, limit, store_flags(registry, root, db))

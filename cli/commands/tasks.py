@@ -10,6 +10,7 @@ def tasks(
     experiment: filters.RequiredExperiment,
     pass_threshold: PassThreshold = 0.5,
     latest: filters.Latest = False,
+    separate: filters.Separate = None,
     model: filters.Model = None,
     env: filters.Env = None,
     status: filters.Status = None,
@@ -26,7 +27,9 @@ def tasks(
 
     chosen = [api.RunFilter(None, model, env, status, tag or (), since), *(where or ())]
     with api.Registry.open(root, db) as registry:
-        report = api.task_report(registry, experiment, where=chosen, latest=latest, pass_threshold=pass_threshold)
+        report = api.task_report(
+            registry, experiment, where=chosen, latest=latest, separate=separate, pass_threshold=pass_threshold
+        )
     if as_json:
         output.json(report.to_dict())
     else:

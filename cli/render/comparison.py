@@ -174,7 +174,7 @@ def _sections(result: Comparison, limit: int) -> list[_Section]:
     return [section for section in sections if section.total]
 
 
-def _notes(result: Comparison) -> Iterator[str]:
+def _notes(result: Comparison, gate: Gate | None) -> Iterator[str]:
     changed = any(pair.delta for pair in result.pairs)
     if changed and result.too_few_rollouts:
         yield (
@@ -185,7 +185,7 @@ def _notes(result: Comparison) -> Iterator[str]:
         yield f"A task is beyond noise if it survives false-discovery control at {FALSE_DISCOVERY_RATE:.0%}."
     if len(result.slices) > 1:
         yield "The slices' intervals and p-values are corrected for their number."
-    yield from result.notes
+    yield from (note for note in result.notes if not (gate and note in gate.notes))
 
 
 def _about(side: Side, stored: Callable[[str], str]) -> str:
@@ -208,7 +208,7 @@ def gate_markdown(gate: Gate) -> str:
     return " ".join([f"**{_escaped(gate_text(gate))}**", *map(_escaped, gate.notes)])
 
 
-def print_comparison(result: Comparison, *, limit: int) -> None:
+def print_comparison(result: Comparison, *, limit: int, gate: Gate | None = None) -> None:
     output.heading(_headline(result))
     sides = (("BASE", result.base), ("NEW", result.new))
     runs = {name: f"{figures.run_id(side.run_id)}  {_about(side, str)}" for name, side in sides}
@@ -218,7 +218,7 @@ def print_comparison(result: Comparison, *, limit: int) -> None:
         if section.rows:
             columns = {name.upper(): cells for name, cells in section.columns.items()}
             print_table(columns, right=[name.upper() for name in _NUMBER_COLUMNS], whole=["BEYOND NOISE"])
-    print_notes(_notes(result))
+    print_notes(_notes(result, gate))
 
 
 def _escaped(text: str) -> str:
@@ -253,6 +253,6 @@ def markdown(result: Comparison, *, limit: int, gate: Gate | None) -> str:
         for row in section.rows:
             cells = zip(section.columns, row, strict=True)
             lines.append(_row(_code(cell) if name in _STORED_TEXT_COLUMNS else cell for name, cell in cells))
-    for note in _notes(result):
+    for note in _notes(result, gate):
         lines += ["", f"> {_escaped(note)}"]
     return "\n".join(lines)

@@ -12,7 +12,7 @@ from .tables import print_notes, print_table
 _MOST_ROLLOUTS = 8
 _TITLES = {
     "flaky": "Flaky (one model both passed and failed)",
-    "model-dependent": "Solved by some models only",
+    "model-dependent": "Solved by some models or settings only",
     "never-solved": "Never solved",
     "always-solved": "Always solved",
     "unscored": "Never scored",
@@ -25,11 +25,6 @@ def _gap(entry: Entry) -> str | None:
     return figures.signed(gap.delta) + ("*" if gap.p_value is not None and gap.p_value < 0.05 else " ")
 
 
-def _name(entry: Entry) -> str:
-    shown = (f"{key}={output.json_text(value)[:40]}" for key, value in entry.settings.items() if value is not None)
-    return " ".join([entry.model or "(unknown)", *shown])
-
-
 def _possible_ranks(entry: Entry) -> str | None:
     best, worst = entry.best_rank, entry.worst_rank
     return None if best is None else str(best) if best == worst else f"{best}-{worst}"
@@ -40,15 +35,34 @@ def _cost(entry: Entry) -> str | None:
     return f"≥{cost}" if cost and entry.traces_without_cost else cost
 
 
+def board_extent(board: Leaderboard) -> str:
+    """Say how many models are ranked, on how many tasks, and by which scoring if there is only one."""
+    ranked = [entry for entry in board.models if entry.rank or not board.tasks]
+    models = len({entry.model for entry in ranked})
+    rows = f" in {len(ranked):,} settings" if len(ranked) > models else ""
+    scorings = {benchmark.scoring for benchmark in board.benchmarks}
+    scoring = f", scored by {scorings.pop()}" if len(scorings) == 1 else ""
+    return f"{count(models, 'model')}{rows} on {count(board.tasks, 'shared task')}{scoring}"
+
+
+def scoring_notes(board: Leaderboard) -> list[str]:
+    """Name each benchmark's scoring, where the heading cannot name one for all."""
+    if len({benchmark.scoring for benchmark in board.benchmarks}) < 2:
+        return []
+    return [
+        "Scored by: " + "; ".join(f"{item.scoring} in {item.env_id or '(unknown)'}" for item in board.benchmarks) + "."
+    ]
+
+
 def print_leaderboard(board: Leaderboard) -> None:
     entries = board.models
-    output.heading(f"{board.experiment}: {count(len(entries), 'model')} on {count(board.tasks, 'shared task')}")
+    output.heading(f"{board.experiment}: {board_extent(board)}")
     has_errors = any(entry.errors for entry in entries)
     has_ties = any(entry.tied_with for entry in entries)
     is_pooled = any(len(entry.run_ids) > 1 for entry in entries) and not figures.is_narrow(100)
     columns = {
         "#": [str(entry.rank) if entry.rank else None for entry in entries],
-        "MODEL": list(map(_name, entries)),
+        "MODEL": [entry.name for entry in entries],
         "MEAN (N)": [figures.mean_of(entry.mean, entry.scored) if entry.rank else None for entry in entries],
         "95% INTERVAL": [interval_text(entry.interval) for entry in entries],
         "GAP": [_gap(entry) for entry in entries],
@@ -63,7 +77,7 @@ def print_leaderboard(board: Leaderboard) -> None:
     if len(board.benchmarks) > 1:
         output.line()
         _print_benchmarks(board)
-    notes = list(board.notes)
+    notes = [*scoring_notes(board), *board.notes]
     if partial := sum(entry.traces_without_cost for entry in entries if entry.cost is not None):
         notes.insert(0, f"A cost with ≥ is partial: it is unknown for {count(partial, 'trace')} in all.")
     elif board.tasks and all(entry.cost is None for entry in entries):
@@ -77,7 +91,7 @@ def print_leaderboard(board: Leaderboard) -> None:
 
 def _print_benchmarks(board: Leaderboard) -> None:
     """Print each model's mean and possible ranks on each benchmark."""
-    columns: dict[str, list[str | None]] = {"MODEL": list(map(_name, board.models))}
+    columns: dict[str, list[str | None]] = {"MODEL": [entry.name for entry in board.models]}
     for benchmark in board.benchmarks:
         cells = (
             next((item for item in benchmark.models if (item.model, item.settings) == (row.model, row.settings)), None)
@@ -117,16 +131,19 @@ def _print_appearances(task: str, history: Sequence[Appearance]) -> None:
     experiments = {item.experiment for item in history}
     where = f" of {history[0].experiment}" if len(experiments) == 1 else ""
     runs = {item.run_id for item in history}
+    has_scorings = len({item.scoring for item in history}) > 1
     output.heading(f"Task {task}, in {count(len(runs), 'run')}{where}")
     columns = {
         "RUN": [figures.run_id(item.run_id) + "*" * item.content_changed for item in history],
         "STARTED (UTC)": [item.started_at[5 if figures.is_narrow(100) else 0 : 16] for item in history],
         "EXPERIMENT": [None if where else item.experiment for item in history],
         "MODEL": [item.model or None for item in history],
+        "RESCORE OF": [item.rescores and item.rescores[-8:] for item in history],
+        "SCORING": [item.scoring if has_scorings else None for item in history],
         "MEAN (N)": [figures.mean_of(item.mean, item.scored) for item in history],
         "ROLLOUTS": [_rewards(item.rollouts) for item in history],
     }
-    print_table(columns, right=["MEAN (N)"], whole=["RUN", "STARTED (UTC)"])
+    print_table(columns, right=["MEAN (N)"], whole=["RUN", "RESCORE OF", "STARTED (UTC)"])
     if any(item.content_changed for item in history):
         print_notes(["A * marks a run in which the prompt or answer differs from the run before."])
 

@@ -7,6 +7,7 @@ from ...layout.numbers import significant
 from ...registry import Run
 from ...registry.analysis import Interval, Latency, Summary
 from ...registry.queries import Artifacts, Reader, RunSnapshot, narrowed
+from ...registry.records import scorer_warnings
 from . import figures, output
 from .output import count, number
 from .run_table import tags_text
@@ -115,13 +116,15 @@ def print_run(reader: Reader, run: Run, summary: Summary) -> None:
         "tokens": _tokens(summary),
         "cost": figures.cost(summary.cost, summary.traces_without_cost) or (_tokens(summary) and "unknown"),
         "tags": tags_text(run.tags),
-        "parent run": run.parent_run_id,
+        "rescore of" if run.rescores else "parent run": run.parent_run_id,
         "braintrust": run.braintrust_url or run.braintrust_id,
         "git": run.git_commit and run.git_commit[:12] + (" (with changes)" if run.git_dirty else ""),
         "files": _files(reader, run),
         "artifacts": _artifacts(reader, run),
     }
     print_fields(fields, wrap=True)
+    for warning in scorer_warnings(run):
+        output.line("\n" + figures.wrapped(f"Warning: {warning}"))
     if summary.reported:
         output.line()
         print_source_figures(summary.reported)

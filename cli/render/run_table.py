@@ -28,6 +28,7 @@ def print_runs(runs: Sequence[Row]) -> None:
         "MODEL": [run["model"] or output.UNKNOWN for run in runs],
         "ENV": [run["env_id"] or None for run in runs],
         "STATUS": [run["status"] for run in runs],
+        "RESCORE OF": [run["rescores"] and run["rescores"][-8:] for run in runs],
         "EPISODES": [_episodes(run) for run in runs],
         "ERRORS": [str(run["errors"]) for run in runs],
         "MEAN (N)": [figures.mean_of(run["mean_reward"], run["scored"]) for run in runs],
@@ -48,4 +49,4 @@ def print_runs(runs: Sequence[Row]) -> None:
         if figures.is_narrow(sum(min(width, 24) + 2 for width in widths) - 2):
             columns.pop(name, None)
     numbers = ("EPISODES", "ERRORS", "MEAN (N)", "TRUNCATED", "MEAN ALL")
-    print_table(columns, right=numbers, whole=("RUN", "STATUS", "STARTED (UTC)", "BRAINTRUST"))
+    print_table(columns, right=numbers, whole=("RUN", "STATUS", "RESCORE OF", "STARTED (UTC)", "BRAINTRUST"))

@@ -17,6 +17,7 @@ from ...registry.queries import (
     run_version,
     task_grid,
 )
+from ...registry.records import scorer_warnings
 from . import cached
 from .charts import Axis, histogram, step_curves
 from .rendering import render
@@ -110,6 +111,7 @@ def run(request: PageRequest) -> Response:
         status=400 if errors else 200,
         run=found,
         summary=summary,
+        scorer_warnings=scorer_warnings(found),
         reviewed=cached.summary(reader, found.id, version, reviewed=True) if is_corrected else None,
         still_open=still_open,
         bars=bars,

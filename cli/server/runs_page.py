@@ -47,7 +47,9 @@ def _intervals(request: PageRequest, rows: Iterable[Row]) -> dict[str, Interval 
 
 
 def _history(request: PageRequest, where: RunFilter) -> dict[str, Any] | None:
-    rows = list_runs(request.reader.store, where, limit=_CHARTED_RUNS)
+    listed = list_runs(request.reader.store, where, limit=_CHARTED_RUNS)
+    # A rescore holds earlier rollouts, so on a line over time it would pass for a change in the model.
+    rows = [run for run in listed if not run["rescores"]] or listed
     mixed = models_of_mixed(request.reader, rows)
     spreads = _intervals(request, rows) if len(rows) <= _MOST_WITH_INTERVALS else {}
     series: defaultdict[str, list[Point]] = defaultdict(list)
@@ -67,7 +69,7 @@ def _history(request: PageRequest, where: RunFilter) -> dict[str, Any] | None:
     return {
         "experiment": where.experiment,
         "series": dict(sorted(series.items())),
-        "capped": len(rows) if len(rows) == _CHARTED_RUNS else None,
+        "capped": len(rows) if len(listed) == _CHARTED_RUNS else None,
         "x": Axis.over_time([point.moment for point in points]),
         "y": Axis.of_means((point.mean for point in points), (point.interval for point in points)),
     }

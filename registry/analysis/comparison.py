@@ -5,18 +5,20 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from typing import Any
 
-from ...layout.atomic import StrPath
 from ...layout.values import same
-from ..catalog import resolve_run
+from ..catalog import RunName
 from ..db import text_column
+from ..errors import InputError
 from ..queries import Reader, RunSnapshot, Where, narrowed
 from ..records import Run
+from .baseline import find_sides
 from .estimates import mean
 from .gate import Gate, Lacking, check_coverage, check_fall, check_finished, check_mean, has_too_few, lacking_in
 from .outcomes import Outcome, Tasks, differ, pooled
 from .pairing import Pairing, pair_by_field, pair_by_id
 from .result import Result, counted
 from .scope import Corrections, narrowing_notes, read_corrections
+from .scorings import extractor_note, scoring_conflict
 from .settings import SettingChange, Settings, config_diff, policy_settings
 from .sides import Side, check_score, read_side, side_of
 from .significance import (
@@ -28,7 +30,6 @@ from .significance import (
     paired_difference,
     q_values,
     rollout_p_value,
-    span_of,
 )
 from .slices import SliceChange, compare_slices, macro_mean, sliced_tasks
 
@@ -112,6 +113,10 @@ class Comparison(Difference):
     slices: tuple[SliceChange, ...] = ()
     macro_mean: float | None = None
     """The mean of the slices' deltas."""
+    cannot_gate: str | None = None
+    """Why a regression gate refuses these two runs, if it does."""
+    extractor_note: str | None = None
+    """Says so if two versions of the extractor found the runs' answers."""
 
     @property
     def worse(self) -> tuple[Pair, ...]:
@@ -130,14 +135,18 @@ class Comparison(Difference):
         return "better" if self.ci_low > 0 else "worse" if self.ci_high < 0 else "unclear"
 
     def gate(self, *, margin: float | None = 0.0, fail_under: float | None = None) -> Gate:
-        """Gate on a regression beyond `margin`, unless that is None, and on NEW's mean if `fail_under` is given."""
+        """Gate on a regression beyond `margin`, unless that is None, and on NEW's mean if `fail_under` is given.
+
+        Raises InputError for a regression gate on the same run twice, or on runs with different scorers or judges.
+        """
+        if margin is not None and self.cannot_gate:
+            raise InputError(f"The regression gate cannot decide. {self.cannot_gate}")
         gate, what = check_finished(self.new, "NEW"), self.score or "the reward"
         if margin is not None:
             gate = check_coverage(gate, self.lacking, self.base) if self.tasks else gate
-            span = span_of([value for pair in self.pairs for value in (pair.base_mean, pair.new_mean)])
-            fallen = sum(change(pair.base_mean, pair.new_mean) < 0 for pair in self.pairs)
-            gate = check_fall(gate, self, span, margin, what, fallen)
+            gate = check_fall(gate, self, [(pair.base_mean, pair.new_mean) for pair in self.pairs], margin, what)
             gate = gate.adding("the error rate rose") if self.errors.rose else gate
+            gate = gate.adding(notes=(self.extractor_note,)) if self.extractor_note else gate
         return gate if fail_under is None else check_mean(gate, self.new, fail_under, what)
 
     def regressions(self, margin: float = 0.0) -> tuple[str, ...]:
@@ -156,8 +165,8 @@ def _most_telling_first(pairs: Iterator[Pair]) -> tuple[Pair, ...]:
 
 def compare(
     registry: Reader,
-    base: StrPath,
-    new: StrPath,
+    base: RunName,
+    new: RunName,
     *,
     score: str | None = None,
     base_model: str | None = None,
@@ -166,22 +175,28 @@ def compare(
     where: Where = None,
     reviewed: bool = False,
     pair_by: str | None = None,
+    experiment: str | None = None,
 ) -> Comparison:
     """Measure NEW minus BASE in the reward, or in one named `score`. `*_model` picks one model of a mixed run.
 
     `by`, `where` and `reviewed` are as in `summarize`. `pair_by` matches tasks by a field, and not by their ids.
+    BASE's `tag:` is looked up in NEW's experiment, among the completed runs other than NEW. With `experiment`, `latest`
+    and `tag:` on either side are looked up in that experiment.
     """
-    run_ids, by, pair_by = (
-        [resolve_run(registry.store, run) for run in (base, new)],
-        text_column(by),
-        text_column(pair_by),
-    )
+    sides, by, pair_by = find_sides(registry, base, new, experiment), text_column(by), text_column(pair_by)
     with registry.store.read() as connection:
-        runs = [RunSnapshot.of(connection, run_id) for run_id in run_ids]
+        runs = [RunSnapshot.of(connection, run_id) for run_id in (sides.base_id, sides.new_id)]
         before, after = narrowed(runs, where, by, pair_by, reviewed=reviewed)
         notes = [] if score is None else check_score(score, {"BASE": before, "NEW": after})
         base_run, base_tasks = read_side(before, score, base_model)
         new_run, new_tasks = read_side(after, score, new_model)
+        # No scorer gives a metric such as a count of steps, so the scorers need not agree on one.
+        is_reward = score is None or any(
+            ("reward", text_column(score)) in map(tuple, run.score_names()) for run in runs
+        )
+        conflict = scoring_conflict(base_run, new_run, filter(None, [sides.base_tag])) if is_reward else None
+        on_extractor = extractor_note(base_run, new_run)
+        notes += filter(None, (sides.no_baseline, conflict, on_extractor))
         if pair_by is None:
             pairing = pair_by_id(base_tasks, new_tasks)
         else:
@@ -210,9 +225,16 @@ def compare(
         corrections=corrections,
         pair_by=pair_by,
         by=by,
+        cannot_gate=sides.no_baseline or _same_run(base_run, new_run) or conflict,
+        extractor_note=on_extractor,
         slices=slices,
         macro_mean=macro_mean(item.delta for item in slices),
     )
+
+
+def _same_run(base: Run, new: Run) -> str | None:
+    is_same = base.id == new.id and base.models == new.models
+    return f"BASE and NEW are the same run, {new.id}. Name an earlier run as BASE." if is_same else None
 
 
 def compare_tasks(
@@ -318,9 +340,9 @@ def _notes(result: Comparison, before: Run, base: Tasks, after: Run, new: Tasks,
         yield "One task cannot show how much tasks differ, so there is no interval and no p-value."
     elif result.method == "sign":
         moved = "Every task moved by the same amount" if result.delta else "No task changed"
-        yield f"{moved}, so a t-test has no variance to work with. The interval and p-value are a sign test's."
+        yield f"{moved}, so there is no spread to go by. The interval and p-value are a sign test's."
     elif 1 < result.tasks < FEW_TASKS:
-        yield f"With only {result.tasks} paired tasks, the interval and p-value are rough."
+        yield f"With only {result.tasks} paired tasks, the interval is rough."
     if result.pairs and result.too_few_tasks:
         yield f"There are too few tasks to tell the runs apart. That takes at least {result.tasks_needed} paired tasks."
     if changed := sum(pair.content_differs for pair in result.pairs):

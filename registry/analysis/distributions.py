@@ -1,4 +1,4 @@
-"""Student's t distribution, which the standard library lacks."""
+"""Student's t and the binomial distribution, which the standard library lacks."""
 
 import math
 from functools import lru_cache
@@ -16,6 +16,16 @@ def _beta_fraction(a: float, b: float, x: float) -> float:
         if abs(upper * lower - 1) < 1e-15:
             break
     return 1 / value
+
+
+def binomial_tails(heads: int, tosses: int) -> float:
+    """Return the chance that a fair coin gives a count of heads at least as far from half, on either side."""
+    fewer = min(heads, tosses - heads)
+    if 2 * fewer + 1 >= tosses:
+        return 1.0
+    a, b = tosses - fewer, fewer + 1
+    front = math.exp(math.lgamma(a + b) - math.lgamma(a) - math.lgamma(b) - (a + b) * math.log(2))
+    return min(1.0, 2 * front * _beta_fraction(a, b, 0.5) / a)
 
 
 def t_tails(t: float, degrees_of_freedom: int) -> float:

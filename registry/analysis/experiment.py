@@ -1,161 +1,198 @@
-"""Pool the rollouts of an experiment's runs by model."""
+"""Pool the rollouts of an experiment's runs by model and settings."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 from ...layout import codec
 from ...layout.values import plain
 from ..db import text_column
 from ..queries import ExperimentRun
-from .outcomes import Outcome, TaskKey, differ, read_outcomes
+from .common_scoring import choose_scoring
+from .outcomes import Outcome, TaskKey, differ
+from .parts import Part, Scored, read_parts
 from .result import counted, listed
+from .row_names import row_names
 from .settings import changes, policy_settings, settings_of
 
-# Settings that choose tasks or do the bookkeeping. Runs that differ only in these are more tries of the same thing.
-_HARMLESS = {"model", "tags", "num_tasks", "num_rollouts", "shuffle", "seed", "max_concurrent", "layout", "rich"}
+_HARMLESS = (
+    # Which tasks run, and how a file is read. A task whose content differs gets a note of its own.
+    *("num_tasks", "num_rollouts", "shuffle", "seed", "env.id", "env.api", "env.split", "env.args.subsets"),
+    *("prompt_column", "answer_column", "id_column", "columns", "encoding", "delimiter", "sheet", "answer_index"),
+    # Bookkeeping, and the way to the model.
+    *("model", "experiment", "tags", "layout", "rich", "save", "prices", "max_cost", "max_total_tokens"),
+    *("max_concurrent", "max_retries", "rpm", "tpm", "timeout", "stream", "api_key_var"),
+    *("executor", "ray_address", "python", "install"),
+    # The scoring, which is chosen apart from the settings.
+    *("scorer", "subset_scorers", "judge_model", "extract", "answers", "metric", "agents.judge", "versions.extractor"),
+    *(f"env.args.{name}" for name in ("scorer", "subset_scorers", "judge_model", "extract", "answers", "reference")),
+)
+"""Runs that differ only in these settings are more tries of the same thing."""
+_PROVENANCE = ("git_commit", "versions", "env.version", "taskset", "environment", "base_url", "headers")
+"""These differ between most reruns, so they get a note and no row."""
+_UNRECORDED_DEFAULTS = {"api": "chat"}
 _POLICY = ("system_prompt", "sampling", "agents", "args")
 
 
 @dataclass
-class _Part:
-    """One model's rollouts in one environment of one run."""
-
-    run: ExperimentRun
-    model: str | None
-    env: str
-    tasks: dict[TaskKey, Outcome] = field(default_factory=dict[TaskKey, Outcome])
-    settings: dict[str, Any] = field(default_factory=dict[str, Any])
-
-
-@dataclass
 class PooledModel:
+    """A row: one model's runs, or those of its runs that have the same settings."""
+
     model: str | None
     settings: dict[str, Any]
-    """What sets it apart from the model's other pools, if there are any."""
+    """What sets it apart from the model's other rows, if there are any."""
+    label: str = ""
+    """A short name for `settings`."""
     runs: dict[str, ExperimentRun] = field(default_factory=dict[str, ExperimentRun])
-    """By id, newest first."""
+    """The runs that count, by id, newest first."""
     tasks: defaultdict[TaskKey, Outcome] = field(default_factory=lambda: defaultdict(Outcome))
     sources: dict[tuple[str, TaskKey], TaskKey] = field(default_factory=dict[tuple[str, TaskKey], TaskKey])
-    """For each run's id and each of its tasks in this pool, the key in `tasks`."""
+    """For each run's id and each of its tasks in this row, the key in `tasks`."""
+    parts: list[Part] = field(default_factory=list[Part])
 
     def scored(self) -> set[TaskKey]:
         return {key for key, task in self.tasks.items() if task.values}
 
 
+@dataclass(frozen=True)
+class Pooling:
+    models: list[PooledModel]
+    scorings: dict[str, str]
+    """The scoring that counts in each environment."""
+    notes: list[str]
+
+
 def pool_by_model(
-    oldest_first: Sequence[ExperimentRun], only_model: str | None = None, *, latest: bool, separate: bool = False
-) -> tuple[list[PooledModel], list[str]]:
-    """Return each model's rollouts over its runs, and notes on what was pooled.
+    oldest_first: Sequence[ExperimentRun], only_model: str | None = None, *, latest: bool, separate: bool | None
+) -> Pooling:
+    """Return each row's rollouts over its runs, on one scoring in each environment.
 
-    `latest` takes a model's newest run in each environment. `separate` pools only runs whose settings agree.
+    `separate` gives a model a row for each of its settings. `latest` takes a row's newest run in each environment, and
+    unless `separate` is asked for, a model is then one row.
     """
-    runs, notes = _without_replaced(oldest_first)
-    groups: defaultdict[tuple[str | None, str], list[_Part]] = defaultdict(list)
-    for part in _parts(reversed(runs), text_column(only_model)):
-        if not (latest and not separate and groups[part.model, part.env]):
-            groups[part.model, part.env].append(part)
-    differing: defaultdict[str | None, set[str]] = defaultdict(set)
-    for (model, _), group in groups.items():
-        if separate or len(group) > 1:
-            differing[model] |= _differing_settings(group)
-
-    age = {run.id: -position for position, run in enumerate(runs)}
-    parts = sorted((part for group in groups.values() for part in group), key=lambda part: age[part.run.id])
-    homes = _homes(parts)
-    pools: dict[tuple[str | None, bytes], PooledModel] = {}
-    taken: set[tuple[int, str]] = set()
+    separate = not latest if separate is None else separate
+    parts, notes = read_parts(oldest_first, text_column(only_model))
+    differing = _differing_settings(parts) if separate or not latest else {}
+    rows: dict[tuple[str | None, bytes], PooledModel] = {}
     for part in parts:
-        apart = {key: part.settings.get(key) for key in _in_order(differing[part.model])} if separate else {}
-        pool = pools.setdefault((part.model, codec.dumps(plain(apart))), PooledModel(part.model, apart))
-        if latest and (id(pool), part.env) in taken:
-            continue
-        taken.add((id(pool), part.env))
-        pool.runs[part.run.id] = part.run
-        for key, outcome in part.tasks.items():
-            pool.sources[part.run.id, key] = home = homes.get(key, key)
-            pool.tasks[home].add(outcome)
+        keys = [key for key in differing.get(part.model, ()) if separate and not _is_among(key, _PROVENANCE)]
+        apart = {key: part.settings.get(key) for key in keys}
+        row = rows.setdefault((part.model, codec.dumps(plain(_as_floats(apart)))), PooledModel(part.model, apart))
+        if not (latest and any(other.env == part.env for other in row.parts)):
+            row.parts.append(part)
+    models = sorted(rows.values(), key=lambda row: row.model or "")
 
-    models = sorted(pools.values(), key=lambda pool: pool.model or "")
-    if not latest and (pooled := {part.run.id for group in groups.values() if len(group) > 1 for part in group}):
-        keys = _in_order({key for keys in differing.values() for key in keys})
-        if keys and not separate:
-            notes.insert(
-                0,
-                f"{counted(len(pooled), 'run')} are pooled by model, though they differ in {listed(keys)}. "
-                "--latest takes only each model's newest, and `runs leaderboard --separate` gives each setting a row.",
-            )
-        elif len(parts) > len(taken):
-            how = "by model and settings" if separate else "by model"
-            notes.insert(0, f"{counted(len(pooled), 'run')} are pooled {how}. --latest takes only the newest of each.")
+    envs = sorted({part.env for part in parts})
+    chosen: dict[Part, Scored] = {}
+    scorings: dict[str, str] = {}
+    for env in envs:
+        within = [own for row in models if (own := [part for part in row.parts if part.env == env])]
+        choice = choose_scoring(within, env if len(envs) > 1 else None)
+        chosen, scorings[env], notes = chosen | dict(choice.chosen), choice.label, [*notes, *choice.notes]
+
+    homes = _homes(chosen)
+    for row in models:
+        for part, scored in ((part, chosen[part]) for part in row.parts if part in chosen):
+            row.runs[scored.run.id] = scored.run
+            for key, outcome in scored.tasks.items():
+                row.sources[scored.run.id, key] = home = homes.get((part.env, key[1]), (part.env, key[1]))
+                row.tasks[home].add(outcome)
+    _name_rows(models)
     if homes:
         notes.append(f"Matched by id alone: {counted(len(homes), 'task')} recorded without an environment.")
-    return models, [*notes, *_notes(models)]
+    return Pooling(models, scorings, [*_notes_on_pooling(models, chosen), *notes, *_notes(models)])
 
 
-def _without_replaced(oldest_first: Sequence[ExperimentRun]) -> tuple[list[ExperimentRun], list[str]]:
-    """Keep one of a run and its rescores, which hold the same rollouts: the newest, unless it is not completed."""
-    families: defaultdict[tuple[str, tuple[str, ...]], list[ExperimentRun]] = defaultdict(list)
-    for run in oldest_first:
-        families[run.original_id(), run.models()].append(run)
-    kept: set[str] = set()
-    replaced = passed_over = 0
-    for family in families.values():
-        at = max((at for at, run in enumerate(family) if run.status == "completed"), default=0)
-        kept.add(family[at].id)
-        replaced, passed_over = replaced + at, passed_over + len(family) - at - 1
-    notes: list[str] = []
-    if replaced:
-        others = " The other runs keep their first scores." * any(len(family) == 1 for family in families.values())
-        notes.append(f"A rescore replaces its parent, which leaves out {counted(replaced, 'run')}.{others}")
-    if passed_over:
-        notes.append(f"Left out: {counted(passed_over, 'rescore')} that did not complete.")
-    return [run for run in oldest_first if run.id in kept], notes
+def _as_floats(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Make a temperature of 0 and one of 0.0 the same setting."""
+    return {
+        key: float(value) if type(value) is int and abs(value) < 2**53 else value for key, value in settings.items()
+    }
 
 
-def _parts(runs: Iterable[ExperimentRun], only_model: str | None) -> Iterator[_Part]:
-    for run in runs:
-        parts: dict[tuple[str | None, str], _Part] = {}
-        for (key, model), outcome in read_outcomes(run).items():
-            if only_model is None or model in (None, only_model):
-                if (model, key[0]) not in parts:
-                    parts[model, key[0]] = _Part(run, model, key[0])
-                parts[model, key[0]].tasks[key] = outcome
-        yield from parts.values()
+def _is_among(key: str, names: Iterable[str]) -> bool:
+    return any(key == name or key.startswith(f"{name}.") for name in names)
 
 
-def _differing_settings(group: Sequence[_Part]) -> set[str]:
-    """Fill in the settings of one model's runs in one environment, and return the keys in which they differ."""
-    scored = [{key for key, task in part.tasks.items() if task.values} for part in group]
-    common = set[TaskKey].intersection(*filter(None, scored)) if any(scored) else set[TaskKey]()
+def _differing_settings(parts: Sequence[Part]) -> dict[str | None, list[str]]:
+    """Return the settings in which each model's runs of one environment differ. Fills in those parts' settings."""
+    groups: defaultdict[tuple[str | None, str], list[Part]] = defaultdict(list)
+    for part in parts:
+        groups[part.model, part.env].append(part)
+    repeated = {model for (model, _), group in groups.items() if len(group) > 1}
+    differing: defaultdict[str | None, set[str]] = defaultdict(set)
+    for (model, _), group in groups.items():
+        if model in repeated:
+            _read_settings(group)
+            differing[model] |= _keys_that_differ(group)
+    return {model: _in_order(keys) for model, keys in differing.items()}
+
+
+def _read_settings(group: Sequence[Part]) -> None:
+    scored = [{key[1]: key for key, task in part.first.tasks.items() if task.values} for part in group]
+    holders = Counter(task_id for tasks in scored for task_id in tasks)
     for part, tasks in zip(group, scored, strict=True):
-        # Of the same task where there is one, since each may have a system prompt of its own.
-        recorded = policy_settings(part.run, min(common or tasks), part.model) if tasks else {}
-        part.settings = settings_of(part.run.load()) | {k: v for k, v in recorded.items() if v is not None}
-    compared = [part for part, tasks in zip(group, scored, strict=True) if tasks]
-    keys = {item.key for other in compared[1:] for item in changes(compared[0].settings, other.settings)}
-    return {key for key in keys if key.partition(".")[0] not in _HARMLESS}
+        recorded: dict[str, Any] = {}
+        if tasks:
+            # Each task may have a system prompt of its own, so only that of a task that other runs have is compared.
+            task_id = min(tasks, key=lambda task_id: (-holders[task_id], task_id))
+            recorded = policy_settings(part.first.run, tasks[task_id], part.model)
+            if len(group) > 1 and max(holders.values()) == 1:
+                recorded.pop("system_prompt", None)
+        known = {key: value for key, value in recorded.items() if value is not None}
+        part.settings = _UNRECORDED_DEFAULTS | settings_of(part.first.record) | known
+
+
+def _keys_that_differ(parts: Sequence[Part]) -> set[str]:
+    compared = [part.settings for part in parts if any(task.values for task in part.first.tasks.values())]
+    keys = {item.key for other in compared[1:] for item in changes(_as_floats(compared[0]), _as_floats(other))}
+    return {key for key in keys if not _is_among(key, _HARMLESS)}
 
 
 def _in_order(keys: Iterable[str]) -> list[str]:
     """Sort settings, with those first that change what a model answers."""
-    return sorted(keys, key=lambda key: (key.partition(".")[0] not in _POLICY, key))
+    return sorted(keys, key=lambda key: (not _is_among(key, _POLICY), key))
 
 
-def _homes(parts: Sequence[_Part]) -> Mapping[TaskKey, TaskKey]:
+def _name_rows(models: Sequence[PooledModel]) -> None:
+    for _, group in groupby(models, key=lambda row: row.model):
+        rows = list(group)
+        tags = [
+            dict(set[tuple[str, str | None]].intersection(*(set(part.first.record.tags.items()) for part in row.parts)))
+            for row in rows
+        ]
+        for row, name in zip(rows, row_names(tags, [row.settings for row in rows]), strict=True):
+            row.label = name
+
+
+def _homes(chosen: Mapping[Part, Scored]) -> Mapping[TaskKey, TaskKey]:
     """Match each task that has no environment with the only other one of its id, unless their content differs."""
-    if all(part.env for part in parts):
+    if all(part.env for part in chosen):
         return {}
     by_id: defaultdict[str, defaultdict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for part in parts:
-        for (env, task_id), outcome in part.tasks.items():
-            by_id[task_id][env] |= outcome.hashes
+    for part, scored in chosen.items():
+        for (_, task_id), outcome in scored.tasks.items():
+            by_id[task_id][part.env] |= outcome.hashes
     return {
         ("", task_id): (max(envs), task_id)
         for task_id, envs in by_id.items()
         if len(envs) == 2 and "" in envs and not differ(*envs.values())
     }
+
+
+def _notes_on_pooling(models: Sequence[PooledModel], chosen: Mapping[Part, Scored]) -> Iterator[str]:
+    groups: defaultdict[tuple[int, str], list[Part]] = defaultdict(list)
+    for at, row in enumerate(models):
+        for part in filter(chosen.__contains__, row.parts):
+            groups[at, part.env].append(part)
+    if pooled := {chosen[part].run.id for group in groups.values() if len(group) > 1 for part in group}:
+        keys = _in_order({key for group in groups.values() for key in _keys_that_differ(group)})
+        how = f"by model, though they differ in {listed(keys)}" if keys else "by model and settings"
+        yield f"{counted(len(pooled), 'run')} are pooled {how}. --latest takes only each model's newest."
+    if apart := _in_order({key for row in models for key in row.settings}):
+        yield f"A model's runs are kept apart where they differ in {listed(apart)}. --no-separate pools them."
 
 
 def _notes(models: Sequence[PooledModel]) -> Iterator[str]:

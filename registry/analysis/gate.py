@@ -1,7 +1,7 @@
 """Gates for CI. None passes on a run that is unfinished, or that lacks many tasks."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ...layout.atomic import StrPath
@@ -14,7 +14,7 @@ from .pairing import Pairing
 from .result import Result, counted
 from .scope import narrowing_notes, read_corrections
 from .sides import Side, check_score, read_side, side_of
-from .significance import POWER, Difference, change, fewest_tasks, tasks_to_confirm
+from .significance import POWER, Difference, change, fewest_tasks, span_of, tasks_to_confirm
 
 FEWEST_UNANIMOUS = 3
 """So many pass-or-fail tasks all fall by chance less than 2% of the time."""
@@ -100,10 +100,13 @@ def has_too_few(difference: Difference, needed: int | None, margin: float = 0.0)
     return difference.tasks < (needed or 0) and (low is None or high is None or low <= -margin <= high)
 
 
-def check_fall(gate: Gate, difference: Difference, span: float, margin: float, what: str, fallen: int) -> Gate:
-    """Trip the gate on a sure fall beyond the margin or, with too few tasks for that, if all of them have `fallen`."""
+def check_fall(
+    gate: Gate, difference: Difference, pairs: Sequence[tuple[float, float]], margin: float, what: str
+) -> Gate:
+    """Trip the gate on a sure fall beyond the margin or, with too few tasks for that, if all of the `pairs` fell."""
     if not 0 <= margin < math.inf:
         raise InputError(f"The margin is the size of a drop to tolerate: give 0 or more, not {margin}.")
+    span, fallen = span_of([value for pair in pairs for value in pair]), sum(change(*pair) < 0 for pair in pairs)
     needed, delta = fewest_tasks(span, margin), difference.delta or 0.0
     too_few, has_fallen = has_too_few(difference, needed, margin), change(-margin, delta) < 0
     gate = replace(gate, margin=margin, too_few_tasks=too_few, tasks_needed=needed)
@@ -122,7 +125,7 @@ def check_fall(gate: Gate, difference: Difference, span: float, margin: float, w
     if difference.ci_high is None:
         return gate.adding(f"the change in {what} is too large to test")
     if has_fallen:
-        wanted = tasks_to_confirm(difference, margin)
+        wanted = tasks_to_confirm(pairs, margin)
         note = (
             f"The mean fell by {significant(-delta, 3)}, but {paired} are too few to tell that from noise{at_margin}."
         )
@@ -174,9 +177,13 @@ def gate_mean(
     model: str | None = None,
     where: Where = None,
     reviewed: bool = False,
+    experiment: str | None = None,
 ) -> Gate:
-    """Gate on one run's mean reward, or on its mean in one named `score`. `model` picks one model of a mixed run."""
-    run_id = resolve_run(registry.store, run)
+    """Gate on one run's mean reward, or on its mean in one named `score`. `model` picks one model of a mixed run.
+
+    `latest` and `tag:` are looked up in `experiment`, if it is given.
+    """
+    run_id = resolve_run(registry.store, run, experiment)
     with registry.store.read() as connection:
         (snapshot,) = narrowed([RunSnapshot.of(connection, run_id)], where, reviewed=reviewed)
         if score is not None:

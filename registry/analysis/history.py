@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from ..catalog import RunFilter
-from ..queries import Reader, task_episodes
+from ..queries import Reader, load_run, task_episodes
+from ..records import scoring_of
 from .estimates import mean
 from .result import Result
 
@@ -35,12 +36,16 @@ class Appearance(Result):
     episodes: int
     errors: int
     rollouts: tuple[Rollout, ...]
+    rescores: str | None = None
+    """If the run is a rescore, the run whose rollouts these are. They are then no further tries."""
+    scoring: str | None = None
 
 
 def task_history(registry: Reader, task_id: str, *, where: RunFilter | None = None) -> list[Appearance]:
     """Return how a task went in each run that has it, oldest first. Each environment's task of that id is its own."""
     with registry.store.read() as connection:
         rows = task_episodes(connection, task_id, where or RunFilter())
+        runs = {run_id: load_run(connection, run_id) for run_id in {row.run_id for row in rows}}
     history: list[Appearance] = []
     last_hashes: dict[str | None, str] = {}
     for _, group in groupby(rows, key=lambda row: (row.run_id, row.env_id, row.model)):
@@ -63,6 +68,8 @@ def task_history(registry: Reader, task_id: str, *, where: RunFilter | None = No
                 episodes=len(episodes),
                 errors=sum(row.status != "ok" for row in episodes),
                 rollouts=tuple(Rollout(row.id, row.rollout, row.status, row.reward) for row in episodes),
+                rescores=runs[first.run_id].rescores,
+                scoring=scoring_of(runs[first.run_id]).label,
             )
         )
         if task_hash:

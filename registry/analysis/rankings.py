@@ -1,7 +1,7 @@
 """Rank an experiment's models, over all of its benchmarks and on each."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
@@ -42,7 +42,13 @@ class Entry(Result):
     tied_with: tuple[str | None, ...] = ()
     """The models that it cannot be told apart from."""
     settings: dict[str, Any] = field(default_factory=dict[str, Any])
-    """With `separate`, what sets it apart from the model's other entries."""
+    """What sets it apart from the model's other entries."""
+    label: str = ""
+    """The tags or short settings that tell it from the model's other entries. Empty if it has none."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.model or '(unknown)'} {self.label}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,8 @@ class Benchmark(Result):
     env_id: str | None
     tasks: int
     models: tuple[Entry, ...]
+    scoring: str | None = None
+    """The scorers and the judge by which the models are ranked."""
 
 
 @dataclass(frozen=True)
@@ -73,17 +81,19 @@ def leaderboard(
     *,
     where: Filters = None,
     latest: bool = False,
-    separate: bool = False,
+    separate: bool | None = None,
     reviewed: bool = False,
 ) -> Leaderboard:
     """Rank an experiment's models on the tasks they share.
 
-    A model's runs are pooled. `latest` takes only its newest, and `separate` gives it an entry for each setting.
+    A model has an entry for each of its settings, and `separate=False` pools them. `latest` takes only a model's newest
+    run in each environment, or with `separate=True` the newest of each setting.
     """
     with registry.store.read() as connection:
         of_runs, conditions = split_filters(where)
         runs = narrowed(experiment_runs(connection, experiment, of_runs), conditions, reviewed=reviewed)
-        models, notes = pool_by_model(runs, of_runs.model, latest=latest, separate=separate)
+        pooling = pool_by_model(runs, of_runs.model, latest=latest, separate=separate)
+        models, notes, scorings = pooling.models, pooling.notes, pooling.scorings
         used = {run.id: run for model in models for run in model.runs.values()}
         corrections = read_corrections(used.values())
         notes += [*narrowing_notes(runs, is_empty=not models), *corrections.notes(reviewed=reviewed)]
@@ -96,15 +106,20 @@ def leaderboard(
     tasks = {task for model in models for task in model.tasks}
     shared, entries = _rank(models, costs)
     if len(envs := sorted({env for env, _ in tasks})) == 1:
-        benchmarks = (Benchmark(envs[0] or None, len(shared), entries),)
+        benchmarks = (Benchmark(envs[0] or None, len(shared), entries, scorings.get(envs[0])),)
     else:
         benchmarks = tuple(
-            Benchmark(env or None, len(own), ranked) for env in envs for own, ranked in [_rank(models, costs, env)]
+            Benchmark(env or None, len(own), ranked, scorings.get(env))
+            for env in envs
+            for own, ranked in [_rank(models, costs, env)]
         )
 
-    left_out, unscored = len(tasks) - len(shared), sum(not entry.scored_tasks for entry in entries)
-    if unscored < len(entries) and not shared:
-        notes.append("No task has a score from every model, so none is ranked. `runs compare` takes two runs.")
+    left_out, unscored = (
+        len(tasks) - len(shared),
+        sum(bool(entry.run_ids) and not entry.scored_tasks for entry in entries),
+    )
+    if any(entry.scored_tasks for entry in entries) and not shared:
+        notes.append("No task has a score from two models, so none is ranked. `runs compare` takes two runs.")
     elif shared and left_out:
         notes.append(f"Left out: {counted(left_out, 'task')} that not every model has a score for.")
     if len(ranked_on := sorted({env for env, _ in shared})) > 1:
@@ -113,6 +128,8 @@ def leaderboard(
         )
     if shared and (lacking := [env or "(unknown)" for env in envs if env not in ranked_on]):
         notes.append(f"The mean leaves out all of {listed(lacking)}, where the models share no scored task.")
+    if shared and (apart := [entry.name for entry in entries if entry.scored_tasks and not entry.rank]):
+        notes.append(f"Not ranked overall, for want of the tasks that the others share: {listed(apart)}.")
     if unscored:
         notes.append(f"Not ranked: {counted(unscored, 'model')} with no scored episode.")
     return Leaderboard(experiment, len(shared), left_out, entries, tuple(notes), benchmarks, reviewed, corrections)
@@ -125,12 +142,12 @@ def _rank(
     entries: dict[int, Entry] = {}
     scored: dict[int, set[TaskKey]] = {}
     for at, model in enumerate(models):
-        if present := {run_id for (run_id, _), task in model.sources.items() if env in (None, task[0])}:
+        present = {run_id for (run_id, _), task in model.sources.items() if env in (None, task[0])}
+        if present or env is None:
             scored[at] = {task for task in model.scored() if env in (None, task[0])}
             run_ids = tuple(run_id for run_id in model.runs if run_id in present)
-            entries[at] = Entry(model.model, run_ids, len(scored[at]), settings=model.settings)
-    # A model whose every episode failed must not leave the others with nothing in common.
-    contenders = {at: tasks for at, tasks in scored.items() if tasks}
+            entries[at] = Entry(model.model, run_ids, len(scored[at]), settings=model.settings, label=model.label)
+    contenders = _contenders(scored)
     shared = sorted(set[TaskKey].intersection(*contenders.values())) if contenders else []
     means = {at: [mean(models[at].tasks[task].values) for task in shared] for at in contenders if shared}
     overall = {at: mean(values) for at, values in means.items()}
@@ -158,6 +175,17 @@ def _rank(
             tied_with=tuple(models[b].model for b in order if b != at and not {(at, b), (b, at)} & apart),
         )
     return shared, tuple(entries[at] for at in (*order, *(at for at in entries if at not in means)))
+
+
+def _contenders(scored: Mapping[int, set[TaskKey]]) -> dict[int, set[TaskKey]]:
+    """Keep the most models that have a task in common, so that one with other tasks or no score unranks no other."""
+    holders: defaultdict[TaskKey, list[int]] = defaultdict(list)
+    for at, tasks in scored.items():
+        for task in tasks:
+            holders[task].append(at)
+    groups = Counter(map(tuple, holders.values()))
+    best = max(sorted(groups), key=lambda group: (len(group), groups[group]), default=())
+    return {at: scored[at] for at in best} if len(best) > 1 or len(groups) == 1 else {}
 
 
 def _total(costs: Sequence[float]) -> float | None:

@@ -59,7 +59,7 @@ def _with_whole_plan(snapshot: RunSnapshot) -> Run:
     """Load a run. A rescore is given the plan of the run that it scored, since it finishes nothing that was left."""
     line = [run := snapshot.load()]
     with suppress(NotFoundError):  # the parent may have been deleted, or left in another store
-        while (line[-1].source or {}).get("rescore") and (parent := line[-1].parent_run_id):
+        while parent := line[-1].rescores:
             if any(parent == item.id for item in line):
                 break
             line.append(load_run(snapshot.connection, parent))

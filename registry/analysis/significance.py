@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from statistics import NormalDist
 from typing import Literal
 
 from .distributions import t_critical, t_tails
 from .estimates import ALPHA, ROUNDING, Values, is_binary, mean
 from .result import Result
+from .sign_flip import sign_flip_p_value
 
 POWER = 0.8
 FALSE_DISCOVERY_RATE = 0.05
@@ -29,7 +31,8 @@ class Difference(Result):
     p_value: float | None = None
     detectable: float | None = None
     """The true difference that data like these would show four times in five."""
-    method: Literal["t", "sign"] | None = None
+    method: Literal["exact", "t", "sign"] | None = None
+    """`exact` is the sign-flip test, and `sign` is its special case in which every task moved by the same amount."""
 
 
 def change(base: float, new: float) -> float:
@@ -38,7 +41,7 @@ def change(base: float, new: float) -> float:
 
 
 def paired_difference(pairs: Sequence[tuple[float, float]], alpha: float = ALPHA) -> Difference:
-    """A paired t-test on each task's `(base, new)`, or a sign test where every task moved by the same amount."""
+    """Test each task's `(base, new)` exactly, or by a t-test if too many tasks changed by too many amounts."""
     changes = sorted(change(base, new) for base, new in pairs)
     count = len(changes)
     if not changes or not math.isfinite(changes[-1] - changes[0]):
@@ -49,14 +52,46 @@ def paired_difference(pairs: Sequence[tuple[float, float]], alpha: float = ALPHA
     size = max(max(abs(base), abs(new)) for base, new in pairs if not delta or change(base, new))
     if changes[-1] - changes[0] <= ROUNDING * size:
         return _without_variance(delta, [value for pair in pairs for value in pair], alpha)
-    error = math.hypot(*(value - delta for value in changes)) / math.sqrt(count * (count - 1))
+    error = _standard_error(changes)
     half_width = t_critical(alpha, count - 1) * error
     if not error or not math.isfinite(abs(delta) + half_width):
         return Difference(count, delta)
-    detectable = _errors_to_detect(count) * error
-    return Difference(
-        count, delta, delta - half_width, delta + half_width, t_tails(delta / error, count - 1), detectable, "t"
-    )
+    detectable = _detectable(changes)(count)
+    if (p_value := sign_flip_p_value(changes)) is None:
+        p_value = t_tails(delta / error, count - 1)
+        return Difference(count, delta, delta - half_width, delta + half_width, p_value, detectable, "t")
+    # A few changed tasks say little about the spread, so the interval also allows for tasks that the sample missed.
+    least = max(half_width, _missed(count, alpha) * max(-changes[0], changes[-1]))
+    low, high = _interval_of_test(delta, p_value, alpha, half_width, least)
+    bound = 1.0 if all(0 <= value <= 1 for pair in pairs for value in pair) else math.inf
+    return Difference(count, delta, max(low, -bound), min(high, bound), p_value, detectable, "exact")
+
+
+def _standard_error(changes: Values) -> float:
+    centre, count = mean(changes), len(changes)
+    return math.hypot(*(value - centre for value in changes)) / math.sqrt(count * (count - 1))
+
+
+def _interval_of_test(delta: float, p_value: float, alpha: float, t_width: float, least: float) -> tuple[float, float]:
+    """Return an interval around `delta` that leaves out 0 just when `p_value` is under `alpha`.
+
+    `t_width` is half the width of the t interval. Each end is at least `least` away, unless that takes in 0 wrongly.
+    """
+    quantile, size = NormalDist().inv_cdf, abs(delta)
+    strength = quantile(max(p_value, 1e-300) / 2) / quantile(alpha / 2)
+    is_significant = p_value < alpha
+    width = size / strength if is_significant else size + t_width * (1 - strength)
+    outwards = max(width, least)
+    towards_zero = width if is_significant and outwards >= size else outwards
+    return (delta - towards_zero, delta + outwards) if delta > 0 else (delta - outwards, delta + towards_zero)
+
+
+def _detectable(changes: Values) -> Callable[[int], float]:
+    """Return the true difference that a given number of tasks like these would show with `POWER`."""
+    spread = _standard_error(changes) * math.sqrt(len(changes))
+    # A sum of changes moves in steps, which costs the exact test about one step: the correction for continuity.
+    step = min(abs(value) for value in changes if value)
+    return lambda tasks: _errors_to_detect(tasks) * spread / math.sqrt(tasks) + step / tasks
 
 
 def _errors_to_detect(tasks: int) -> float:
@@ -103,13 +138,15 @@ def fewest_tasks(fall: float, margin: float) -> int | None:
     return _fewest(lambda tasks: 2 * _missed(tasks) < 1 - margin / fall)
 
 
-def tasks_to_confirm(difference: Difference, margin: float) -> int | None:
+def tasks_to_confirm(pairs: Sequence[tuple[float, float]], margin: float) -> int | None:
     """Return how many tasks like these would show a fall of the size that was seen, beyond `margin`, with `POWER`."""
-    fall, count = -(difference.delta or 0.0), difference.tasks
-    if difference.detectable is None:
-        return fewest_tasks(fall, margin)
-    spread = difference.detectable / _errors_to_detect(count) * math.sqrt(count)
-    return _fewest(lambda tasks: _errors_to_detect(tasks) * spread / math.sqrt(tasks) <= fall - margin)
+    difference = paired_difference(pairs)
+    fall = -(difference.delta or 0.0)
+    fewest = fewest_tasks(fall, margin)
+    if difference.detectable is None or fewest is None:
+        return fewest
+    detectable = _detectable(sorted(change(base, new) for base, new in pairs))
+    return _fewest(lambda tasks: tasks >= fewest and detectable(tasks) <= fall - margin)
 
 
 def rollout_p_value(base: Values, new: Values) -> float:

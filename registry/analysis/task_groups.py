@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from ..queries import Reader, experiment_runs, narrowed
@@ -20,7 +20,7 @@ GROUPS: tuple[Group, ...] = get_args(Group)
 class TaskRecord(Result):
     task_id: str
     group: Group
-    """`flaky` if one model both passed and failed it, `model-dependent` if each always passed or always failed."""
+    """`flaky` if one model both passed and failed it with the same settings, else `model-dependent` if results vary."""
     mean: float | None
     passes: int
     scored: int
@@ -37,6 +37,8 @@ class TaskReport(Result):
     counts: dict[str, int]
     tasks: tuple[TaskRecord, ...]
     notes: tuple[str, ...]
+    scorings: dict[str, str] = field(default_factory=dict[str, str])
+    """The scoring that counts in each environment."""
 
 
 def task_report(
@@ -45,14 +47,19 @@ def task_report(
     *,
     where: Filters = None,
     latest: bool = False,
+    separate: bool | None = None,
     pass_threshold: float = 0.5,
 ) -> TaskReport:
-    """Sort an experiment's tasks by how reliably they are solved. Episodes that failed count as neither."""
+    """Sort an experiment's tasks by how reliably they are solved. Episodes that failed count as neither.
+
+    `latest` and `separate` choose and pool runs as in `leaderboard`.
+    """
     check_threshold(pass_threshold)
     with registry.store.read() as connection:
         of_runs, conditions = split_filters(where)
         runs = narrowed(experiment_runs(connection, experiment, of_runs), conditions)
-        models, notes = pool_by_model(runs, of_runs.model, latest=latest)
+        pooling = pool_by_model(runs, of_runs.model, latest=latest, separate=separate)
+        models, notes = pooling.models, pooling.notes
         notes += narrowing_notes(runs, is_empty=not models)
     tasks: defaultdict[TaskKey, list[Outcome]] = defaultdict(list)
     for model in models:
@@ -63,10 +70,12 @@ def task_report(
         key=lambda task: (GROUPS.index(task.group), task.passes / (task.scored or 1), -task.scored, task.task_id),
     )
     if once := sum(task.scored == task.models > 0 for task in records):
-        notes.append(f"With one scored rollout for each model, {counted(once, 'task')} had no chance to prove flaky.")
+        notes.append(
+            f"With one scored rollout for each model and setting, {counted(once, 'task')} had no chance to prove flaky."
+        )
     counts = {str(group): sum(task.group == group for task in records) for group in GROUPS}
     run_ids = tuple(sorted({run_id for model in models for run_id in model.runs}))
-    return TaskReport(experiment, run_ids, pass_threshold, counts, tuple(records), tuple(notes))
+    return TaskReport(experiment, run_ids, pass_threshold, counts, tuple(records), tuple(notes), pooling.scorings)
 
 
 def _record(key: TaskKey, by_model: Sequence[Outcome], threshold: float) -> TaskRecord:

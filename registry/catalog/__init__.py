@@ -13,11 +13,14 @@ from .runs import (
     linked_runs,
     list_runs,
     one_of,
+    original_run,
     parse_since,
     resolve_run,
     served_runs,
     starts_or_ends,
     starts_with,
+    tag_in,
+    tagged_runs,
     true_status,
 )
 from .sql import user_query

@@ -3,19 +3,22 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from itertools import count
 from pathlib import Path
 from typing import Any, Protocol, cast, runtime_checkable
 
 import sqlalchemy as sa
 
+from ...layout import codec
 from ..db import (
     END_CHARACTERS,
     HEAD_CHARACTERS,
     SUMS,
     end,
     head,
+    link_rows,
     model_rows,
     read_sums,
     run_rows,
@@ -37,6 +40,9 @@ _run = run_rows.c
 _FEW_RUNS = 300
 _RUNNING = sa.select(_run.id, _run.owner, runs.c.status).where(_run.status == "running", runs.c.id == _run.id)
 _TAGS = sa.select(tag_rows).where(tag_rows.c.run.in_(sa.bindparam("runs", expanding=True))).order_by(tag_rows.c.name)
+_RESCORES = sa.select(link_rows.c.run, link_rows.c.target).where(link_rows.c.relation == "rescores")
+_COPIED_TAGS_TO_RESCORES = "0.1.0"
+"""The version of runreg whose stored rescores hold a copy of the rescored run's tags."""
 _AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])[a-z]*(?: ago)?")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -152,6 +158,7 @@ def list_runs(
 ) -> list[dict[str, Any]]:
     """Return rows of the `runs` view, newest first, each with its `tags` and its share of truncated traces.
 
+    `rescores` is the id of the run that a rescore scored again, and None for any other run.
     `after` is the id of the run that ended the page before.
     """
     if limit is not None and limit < 0:
@@ -176,9 +183,11 @@ def list_runs(
                     "truncation_rate": sums.get("truncated", 0) / known if known else None,
                     "truncation_known": known,
                 }
-                rows[key] = dict(zip(names, values, strict=True), tags=dict[str, Any](), **more)
+                rows[key] = dict(zip(names, values, strict=True), tags=dict[str, Any](), rescores=None, **more)
             for key, name, value in connection.execute(_TAGS, {"runs": [row[0] for row in page]}):
                 rows[key]["tags"][name] = value
+            for key, target in connection.execute(_RESCORES.where(link_rows.c.run.in_([row[0] for row in page]))):
+                rows[key]["rescores"] = target
     return list(rows.values())
 
 
@@ -213,29 +222,77 @@ def one_of(found: Sequence[str], reference: str, what: str) -> str | None:
     return found[0] if found else None
 
 
-def resolve_run(store: ReadOnlyStore, reference: RunName) -> str:
-    """Return the run's id, given that, a unique start or end of it, a directory, `latest` or `tag:NAME=VALUE`."""
+def _rescored_by(connection: sa.Connection, run_id: str) -> str | None:
+    row = connection.execute(_RESCORES.where(link_rows.c.run == _run.run, _run.id == run_id)).first()
+    return row and row.target
+
+
+def original_run(connection: sa.Connection, run_id: str) -> str:
+    """Return the id of the run that first recorded a run's rollouts, by following rescores back."""
+    line = [run_id]
+    while (earlier := _rescored_by(connection, line[-1])) and earlier not in line:
+        line.append(earlier)
+    return line[-1]
+
+
+def tag_in(reference: RunName) -> str | None:
+    """Return the `NAME=VALUE` or `NAME` of a RUN argument that starts with `tag:`."""
+    if not isinstance(reference, str) or not reference.startswith("tag:"):
+        return None
+    if reference.partition("=")[1:] == ("=", ""):  # as a shell leaves it when a variable is not set
+        raise InputError(f"{reference!r} has no value. Give one, or leave the = out to take any.")
+    return reference.removeprefix("tag:")
+
+
+def tagged_runs(connection: sa.Connection, where: RunFilter) -> Iterator[str]:
+    """Yield the ids of the runs that pass a filter, newest first, but for rescores that only inherited its tags."""
+    query = sa.select(_run.id).where(*where.conditions(connection)).order_by(*NEWEST_FIRST)
+    for offset in count(0, _FEW_RUNS):
+        if not (page := connection.scalars(query.offset(offset).limit(_FEW_RUNS)).all()):
+            return
+        yield from (run_id for run_id in page if not _has_inherited(connection, run_id, RunFilter(tags=where.tags)))
+
+
+def _has_inherited(connection: sa.Connection, run_id: str, tags: RunFilter) -> bool:
+    """Whether the run is a rescore that may have these tags only because the rescored run had them."""
+    if (rescored := _rescored_by(connection, run_id)) is None:
+        return False
+    record = codec.loads(connection.execute(sa.select(_run.body).where(_run.id == run_id)).scalar_one())
+    if record.get("versions", {}).get("runreg") != _COPIED_TAGS_TO_RESCORES:
+        return False
+    earlier = sa.select(_run.id).where(_run.id == rescored)
+    return not connection.scalar(earlier) or bool(connection.scalar(earlier.where(*tags.conditions(connection))))
+
+
+def resolve_run(store: ReadOnlyStore, reference: RunName, experiment: str | None = None) -> str:
+    """Return the run's id, given that, a unique start or end of it, a directory, `latest` or `tag:NAME=VALUE`.
+
+    `latest` and `tag:` are looked up in `experiment`, if it is given.
+    """
     text = text_column(reference.id if isinstance(reference, HasId) else os.fspath(reference))
     with store.read() as connection:
-        for query in _candidates(store, connection, text):
+        for query in _candidates(store, connection, text, RunFilter(experiment)):
             newest_first = sorted(map(tuple, connection.execute(query)), reverse=True)
             if found := one_of([run_id for _, run_id in newest_first], text, "run"):
                 return found
     if not store.exists():
         raise NotFoundError(f"No run matches {text!r}: there is no registry at {store.label} yet.")
-    raise NotFoundError(f"No run matches {text!r} in {store.label}. `runs list` shows those that exist.")
+    within = "" if experiment is None else f"the experiment {experiment!r} of "
+    raise NotFoundError(f"No run matches {text!r} in {within}{store.label}. `runs list` shows those that exist.")
 
 
-def _candidates(store: ReadOnlyStore, connection: sa.Connection, text: str) -> Iterator[sa.Executable]:
+def _candidates(
+    store: ReadOnlyStore, connection: sa.Connection, text: str, within: RunFilter
+) -> Iterator[sa.Executable]:
     """Yield a query for each way to read `text`, the most exact first."""
     ids = sa.select(_run.started_at, _run.id)
     if text == "latest":
-        yield ids.order_by(*NEWEST_FIRST).limit(1)
-    elif text.startswith("tag:"):
-        if text.partition("=")[1:] == ("=", ""):  # as a shell leaves it when a variable is not set
-            raise InputError(f"{text!r} has no value. Give one, or leave the = out to take any.")
-        tagged = RunFilter(tags=[text.removeprefix("tag:")]).conditions(connection)
-        yield ids.where(*tagged).order_by(*NEWEST_FIRST).limit(1)
+        yield ids.where(*within.conditions(connection)).order_by(*NEWEST_FIRST).limit(1)
+    elif (tag := tag_in(text)) is not None:
+        tagged = replace(within, tags=[tag])
+        if newest := next(tagged_runs(connection, tagged), None):
+            yield ids.where(_run.id == newest)
+        yield ids.where(*tagged.conditions(connection)).order_by(*NEWEST_FIRST).limit(1)
     elif text:
         yield ids.where(_run.id == text)
         if names := _directory_names(store, text):

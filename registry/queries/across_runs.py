@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..catalog import RunFilter, starts_or_ends, true_status
-from ..db import episode_rows, model_rows, run_rows, text_column
+from ..db import episode_rows, run_rows, text_column
 from ..errors import NotFoundError
 from .episodes import IS_CURRENT
 from .snapshot import RunSnapshot
@@ -19,25 +19,12 @@ _OLDEST_FIRST = (_run.started_at, _run.id)
 @dataclass(frozen=True, eq=False)
 class ExperimentRun(RunSnapshot):
     status: str
-    parent_id: str | None
-
-    def original_id(self) -> str:
-        """Return the id of the run that first recorded these rollouts, by following rescores back."""
-        line, parent = [self.id], self.parent_id
-        while parent and parent not in line:
-            line.append(parent)
-            parent = self.connection.scalar(sa.select(_run.parent_run_id).where(_run.id == parent))
-        return line[-1]
-
-    def models(self) -> tuple[str, ...]:
-        names = sa.select(model_rows.c.model).where(model_rows.c.run == self.key).order_by(model_rows.c.model)
-        return tuple(self.connection.scalars(names))
 
 
 def experiment_runs(connection: sa.Connection, experiment: str, where: RunFilter | None) -> list[ExperimentRun]:
     """Return the experiment's runs that pass the filter, oldest first. Raises NotFoundError if none does."""
     conditions = replace(where or RunFilter(), experiment=experiment).conditions(connection)
-    query = sa.select(_run.run, _run.id, true_status(connection), _run.parent_run_id).where(*conditions)
+    query = sa.select(_run.run, _run.id, true_status(connection)).where(*conditions)
     if runs := [ExperimentRun(connection, *row) for row in connection.execute(query.order_by(*_OLDEST_FIRST))]:
         return runs
     names = sa.select(_run.experiment)

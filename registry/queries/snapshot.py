@@ -111,7 +111,12 @@ class RunSnapshot:
 
         `trainable` is the trace's, and None for an episode's own score.
         """
-        columns = (_score.episode, *_episode["env_id", "task_id", "model"], *_score["name", "kind", "value"], _TRAINABLE)
+        columns = (
+            _score.episode,
+            *_episode["env_id", "task_id", "model"],
+            *_score["name", "kind", "value"],
+            _TRAINABLE,
+        )
         query = self._select(score_rows, *columns, *map(self._column, fields))
         query = query.where(self._is_ok).order_by(_score.episode)
         return self._stream(query if name is None else query.where(_score.name == name))

@@ -1,6 +1,7 @@
 import pytest
 
 from runreg.registry import Episode, Registry
+from runreg.registry.records import rescore_fields
 
 from support.stores import scored
 
@@ -21,9 +22,14 @@ def record():
             return Episode(task=task, error=rollout)
         return Episode(task=task, traces=[scored(**rollout) if isinstance(rollout, dict) else scored(rollout)])
 
-    def record(registry, tasks, *, experiment="exp", model="m", prompts=(), **settings):
+    def record(registry, tasks, *, experiment="exp", model="m", prompts=(), rescores=None, **settings):
         named = tasks if isinstance(tasks, dict) else {f"t{number}": task for number, task in enumerate(tasks)}
-        with registry.start_run(experiment, model=model, layout="packed", **settings) as run:
+        if rescores:
+            fields = {"experiment": experiment, "models": [model], "layout": "packed", **settings}
+            started = registry.create_run(fields | rescore_fields(rescores))
+        else:
+            started = registry.start_run(experiment, model=model, layout="packed", **settings)
+        with started as run:
             run.record_many(
                 episode({"id": name, "prompt": dict(prompts).get(name, f"Do {name}.")}, rollout)
                 for name, rollouts in named.items()

@@ -5,6 +5,7 @@ from runreg.registry.analysis.history import task_history
 from runreg.registry.analysis.rankings import leaderboard
 from runreg.registry.analysis.task_groups import task_report
 from runreg.registry.catalog.runs import RunFilter
+from runreg.registry.records import rescore_fields
 
 from support.stores import scored
 
@@ -35,21 +36,21 @@ def test_models_are_ranked_and_costed_on_the_tasks_they_share(registry, record):
 def test_a_models_runs_are_pooled_openly_and_a_rescored_one_does_not_count_twice(memory, record):
     first = record(memory, [[0], [0]], config={"sampling": {"temperature": 0}, "num_rollouts": 1})
     second = record(memory, [[1], [0]], config={"sampling": {"temperature": 1}, "num_rollouts": 2})
-    rescored = record(memory, [[1], [1]], parent_run_id=second, config={"sampling": {"temperature": 1}})
+    rescored = record(memory, [[1], [1]], rescores=second, config={"sampling": {"temperature": 1}})
 
-    pooled, latest = leaderboard(memory, "exp"), leaderboard(memory, "exp", latest=True)
+    pooled, latest = leaderboard(memory, "exp", separate=False), leaderboard(memory, "exp", latest=True)
 
     assert [(entry.run_ids, entry.mean, entry.scored) for entry in pooled.models] == [((rescored, first), 0.5, 4)]
     assert "2 runs are pooled by model, though they differ in sampling.temperature." in pooled.notes[0]
-    assert "A rescore replaces its parent, which leaves out 1 run." in pooled.notes[1]
+    assert "taken from 1 rescore. No rollout counts twice." in pooled.notes[1]
     assert [(entry.run_ids, entry.mean) for entry in latest.models] == [((rescored,), 1)]
 
 
 def test_rescores_of_one_run_count_once_even_where_that_run_is_not_chosen(memory, record):
     parent = record(memory, [[0], [0]], experiment="other")
-    record(memory, [[1], [0]], parent_run_id=parent)
-    between = record(memory, [[1], [1]], parent_run_id=parent, experiment="other")
-    last = record(memory, [[1], [1]], parent_run_id=between)
+    record(memory, [[1], [0]], rescores=parent)
+    between = record(memory, [[1], [1]], rescores=parent, experiment="other")
+    last = record(memory, [[1], [1]], rescores=between)
     assert [(entry.run_ids, entry.scored) for entry in leaderboard(memory, "exp").models] == [((last,), 2)]
 
 
@@ -178,7 +179,7 @@ def test_a_task_without_an_environment_is_matched_by_id_unless_its_content_diffe
 
 def test_only_a_completed_rescore_of_the_same_model_replaces_its_parent(memory, record):
     parent = record(memory, [[0], [0]])
-    with memory.start_run("exp", model="m", parent_run_id=parent) as stopped:
+    with memory.create_run({"experiment": "exp", "models": ["m"], **rescore_fields(parent)}) as stopped:
         stopped.record(scored(1.0), task="t0")
         stopped.finish("interrupted")
     tuned = record(memory, [[1], [0]], model="tuned", parent_run_id=parent)
@@ -195,8 +196,8 @@ def test_prompts_and_sampling_that_only_the_traces_record_are_named_or_get_rows(
 
     base, _, new = run(0, "Be brief.", 0), run(0.5, "Be brief.", 0), run(1, "Think.", 1)
 
-    assert "they differ in sampling.temperature, system_prompt." in leaderboard(memory, "exp").notes[0]
-    assert [(entry.mean, entry.settings) for entry in leaderboard(memory, "exp", separate=True).models] == [
+    assert "they differ in sampling.temperature, system_prompt." in leaderboard(memory, "exp", separate=False).notes[0]
+    assert [(entry.mean, entry.settings) for entry in leaderboard(memory, "exp").models] == [
         (1, {"sampling.temperature": 1, "system_prompt": "Think."}),
         (0.25, {"sampling.temperature": 0, "system_prompt": "Be brief."}),
     ]
@@ -208,7 +209,7 @@ def test_prompts_and_sampling_that_only_the_traces_record_are_named_or_get_rows(
 
 
 def test_ranks_that_cannot_be_told_apart_are_shown(memory, record):
-    # The first two differ on one task of 20, so t = 1. Each beats the third on 15 or more, so t > 7.
+    # The first two differ on one task of 20, so p = 1. Each beats the third on 15 or more, so p < 0.0001.
     for model, solved in {"x": 18, "y": 17, "z": 2}.items():
         record(memory, [[1]] * solved + [[0]] * (20 - solved), model=model)
     assert [(e.rank, e.best_rank, e.worst_rank, e.tied_with) for e in leaderboard(memory, "exp").models] == [

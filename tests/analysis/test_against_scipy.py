@@ -2,6 +2,7 @@ import itertools
 import random
 from statistics import fmean
 
+import numpy as np
 import pytest
 from scipy import stats
 
@@ -48,8 +49,8 @@ def test_other_rewards_get_a_t_interval_over_the_tasks_means(scale):
     assert (interval.low / scale, interval.high / scale) == near(tuple(expected))
 
 
-@pytest.mark.parametrize("tasks", [2, 3, 10, 500])
-def test_the_paired_test_is_students(tasks):
+@pytest.mark.parametrize("tasks", [51, 500])
+def test_with_many_changes_of_many_sizes_the_paired_test_is_students(tasks):
     chance = random.Random(tasks)
     pairs = [(chance.random(), chance.random() + 0.1) for _ in range(tasks)]
     base, new = zip(*pairs, strict=True)
@@ -57,11 +58,40 @@ def test_the_paired_test_is_students(tasks):
     assert (found.p_value, found.ci_low, found.ci_high) == near((expected.pvalue, *expected.confidence_interval()))
 
 
+@pytest.mark.parametrize(
+    ("falls", "rises"), [(4, 0), (1, 0), (6, 0), (9, 2), (7, 7), (130, 170), (200, 150), (5100, 4900)]
+)
+def test_passes_and_fails_get_the_exact_binomial_test_however_many_changed(falls, rises):
+    found = paired_difference([(1, 0)] * falls + [(0, 1)] * rises + [(1, 1)] * 196)
+    assert (found.method, found.p_value) == ("exact", near(stats.binomtest(rises, falls + rises).pvalue))
+
+
+@pytest.mark.parametrize(("steps", "tolerance"), [(3, 1e-9), (8, 1e-9), (100, 1e-9), (10**9, 0.005)])
+def test_other_changes_get_the_sign_flip_test(steps, tolerance):
+    chance = random.Random(steps)
+    for changed in (2, 5, 11):
+        changes = [chance.choice([-1, -1, 1]) * chance.randint(1, steps) for _ in range(changed)]
+        expected = stats.permutation_test([changes], np.sum, permutation_type="samples", n_resamples=np.inf)
+        found = paired_difference([(0.5, 0.5 + change / steps) for change in changes] + [(1, 1)] * 50)
+        assert found.p_value == pytest.approx(expected.pvalue, abs=tolerance)
+
+
+def test_the_interval_holds_the_difference_and_agrees_with_the_p_value():
+    chance = random.Random(0)
+    sizes = [lambda: 1, lambda: chance.randint(1, 4) / 4, chance.random, lambda: chance.paretovariate(0.7)]
+    for _ in range(600):
+        size, lean, alpha = chance.choice(sizes), chance.random(), chance.choice([0.05, 0.05 / 7])
+        changes = [size() * (1 if chance.random() < lean else -1) for _ in range(chance.randint(2, 25))]
+        found = paired_difference([(0, change) for change in changes + [0] * chance.choice([0, 3, 200])], alpha)
+        assert found.ci_low <= found.delta <= found.ci_high
+        assert (found.ci_low > 0 or found.ci_high < 0) == (found.p_value < alpha)
+
+
 def test_the_detectable_difference_is_found_four_times_in_five():
     chance = random.Random(0)
-    pairs = [(chance.random(), chance.random()) for _ in range(30)]
+    pairs = [(chance.random(), chance.random()) for _ in range(100)]
     shift = paired_difference(pairs).detectable / stats.sem([new - base for base, new in pairs])
-    assert stats.nct.sf(stats.t.isf(0.025, 29), 29, shift) == pytest.approx(0.8, abs=0.005)
+    assert stats.nct.sf(stats.t.isf(0.025, 99), 99, shift) == pytest.approx(0.8, abs=0.005)
 
 
 @pytest.mark.parametrize("tasks", [2, 5, 6, 30])

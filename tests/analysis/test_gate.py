@@ -87,15 +87,15 @@ def test_too_few_tasks_pass_and_say_so_if_the_mean_held(gated, new, margin):
     assert "too few tasks to tell (5 paired" in gate.notes[0]
 
 
-def test_a_few_tasks_that_do_settle_it_are_not_too_few(gated):
+def test_four_falls_settle_nothing_however_few_the_tasks(gated):
     gate = gated([[1]] * 5, [[0]] * 4 + [[1]])
-    assert (gate.reasons, gate.too_few_tasks) == (("the reward fell",), False)
+    assert (gate.reasons, gate.too_few_tasks) == ((), True)
 
 
 def test_a_fall_that_may_be_noise_passes_with_the_tasks_that_would_confirm_it(gated):
     gate = gated([[1]] * 6 + [[0]] * 14, [[0]] * 18 + [[1]] * 2)
-    assert (gate.tripped, gate.too_few_tasks, gate.tasks_to_confirm) == (False, False, 77)
-    assert "20 paired tasks are too few to tell that from noise. It takes about 77" in gate.notes[0]
+    assert (gate.tripped, gate.too_few_tasks, gate.tasks_to_confirm) == (False, False, 86)
+    assert "20 paired tasks are too few to tell that from noise. It takes about 86" in gate.notes[0]
 
 
 def test_the_bar_is_held_against_the_whole_runs_mean(gated):
@@ -137,7 +137,7 @@ def test_the_bar_takes_a_named_score_and_refuses_nonsense(memory, record):
 
 def test_the_command_says_too_few_in_every_format(sqlite_place, record):
     with sqlite_place.open() as registry:
-        base, new = record(registry, [[1]] * 5), record(registry, [[0]] * 5)
+        base, again, new = (record(registry, [[reward]] * 5) for reward in (1, 1, 0))
     for flags in ((), ("--markdown",)):
         text = sqlite_place.runs("compare", base, new, "--fail-on-regression", *flags, code=3).out
         assert "Too few tasks to tell" in text
@@ -145,7 +145,7 @@ def test_the_command_says_too_few_in_every_format(sqlite_place, record):
             "tripped: the reward fell by 1 and on every task, with too few tasks to tell (5 paired, at least 6 needed)."
             in text
         )
-    result = sqlite_place.runs("compare", base, base, "--fail-on-regression", "--json").json
+    result = sqlite_place.runs("compare", base, again, "--fail-on-regression", "--json").json
     assert (result["too_few_tasks"], result["tasks_needed"]) == (True, 6)
     assert result["gate"].items() >= {"tripped": False, "margin": 0, "too_few_tasks": True, "tasks_needed": 6}.items()
 

@@ -62,7 +62,7 @@ def test_the_newest_label_slices_and_filters(registry, record):
 def test_the_leaderboard_says_when_a_rescore_hides_corrected_grades(memory, record):
     parent = record(memory, [[0], [0]])
     memory.label(memory.episodes(parent)[0].id, {"reward": 1})
-    record(memory, [[0], [0]], parent_run_id=parent)
+    record(memory, [[0], [0]], rescores=parent)
     assert any("left out have 1 corrected grade" in note for note in leaderboard(memory, "exp", reviewed=True).notes)
 
 

@@ -1,9 +1,12 @@
 """Seeded worlds whose truth is known. `pytest -s` prints the figures that docs/statistics.md quotes."""
 
 import random
+from bisect import bisect_left
 from datetime import UTC, datetime
+from statistics import fmean
 
 import pytest
+from scipy import stats
 
 from runreg.registry import Run
 from runreg.registry.analysis.comparison import compare_tasks
@@ -101,10 +104,43 @@ def test_equal_models_are_seldom_called_worse(tasks, rollouts, mean, error_rate,
     assert 0.93 <= covered / TRIALS <= (0.97 if tasks >= 30 else 1)
 
 
+SIZES = {
+    "four rollouts": lambda chance: chance.choice([1, 1, 2, 3, 4]) / 4,
+    "graded": lambda chance: chance.randint(1, 100) / 100,
+}
+
+
+@pytest.mark.parametrize(
+    ("rewards", "tasks", "share"),
+    [
+        *(("pass or fail", tasks, share) for tasks in (100, 200, 1000) for share in (0.01, 0.02, 0.05)),
+        ("pass or fail", 200, 0.3),
+        *((rewards, 200, share) for rewards in ("four rollouts", "graded") for share in (0.01, 0.05)),
+    ],
+)
+def test_equal_models_are_called_worse_at_most_once_in_forty_when_few_tasks_change(rewards, tasks, share):
+    """Every outcome for passes and fails is weighed by its chance. The other rewards are sampled."""
+
+    def is_worse(changes):
+        return paired_difference([(0, change) for change in changes] + [(0, 0)] * (tasks - len(changes))).ci_high < 0
+
+    if rewards == "pass or fail":
+        rate = 0
+        for changed in range(1, int(stats.binom.isf(1e-6, tasks, share))):
+            kept = bisect_left(range(changed), True, key=lambda up, n=changed: not is_worse([1] * up + [-1] * (n - up)))
+            rate += stats.binom.pmf(changed, tasks, share) * stats.binom.cdf(kept - 1, changed, 0.5)
+    else:
+        chance, size = random.Random(0), SIZES[rewards]
+        counts = (sum(chance.random() < share for _ in range(tasks)) for _ in range(TRIALS))
+        rate = fmean(is_worse([chance.choice([-1, 1]) * size(chance) for _ in range(count)]) for count in counts)
+    print(f"\n{rewards}, {tasks=}, {share:.0%} change: called worse {rate:.2%}")
+    assert rate <= 0.025
+
+
 @pytest.mark.parametrize("margin", [0, 0.05])
 def test_the_tasks_said_to_confirm_a_fall_show_it_four_times_in_five(margin):
     changes, chance = [-1] * 6 + [1] * 2 + [0] * 12, random.Random(0)
-    wanted = tasks_to_confirm(paired_difference([(0, change) for change in changes]), margin)
+    wanted = tasks_to_confirm([(0, change) for change in changes], margin)
     samples = ([(0, change) for change in chance.choices(changes, k=wanted)] for _ in range(TRIALS))
     shown = sum(paired_difference(sample).ci_high < -margin for sample in samples) / TRIALS
     print(f"\na fall of 0.2 on 20 tasks, {margin=}: {wanted} tasks show it in {shown:.2%}")

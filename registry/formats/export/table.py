@@ -8,7 +8,18 @@ from ...catalog import cell_text
 from ...db import count_column, real_column, text_column
 from ...errors import StorageError
 from ...queries import Reader, RunSnapshot
-from ...records import SCORE_KINDS, Episode, Run, Trace, Usage, answers_in, fields_of, question_in, question_text, value_text
+from ...records import (
+    SCORE_KINDS,
+    Episode,
+    Run,
+    Trace,
+    Usage,
+    answers_in,
+    fields_of,
+    question_in,
+    question_text,
+    value_text,
+)
 
 Kind = Literal["text", "integer", "real", "flag", "time"]
 

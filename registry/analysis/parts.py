@@ -1,0 +1,95 @@
+"""Cut an experiment's runs into parts: one model's rollouts in one environment, with every scoring that they have."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..catalog import original_run
+from ..queries import ExperimentRun
+from ..records import Run, Scoring, scoring_of
+from .outcomes import Outcome, TaskKey, read_outcomes
+from .result import counted
+
+
+@dataclass(eq=False)
+class Scored:
+    """A part's rollouts as one run scored them."""
+
+    run: ExperimentRun
+    record: Run
+    scoring: Scoring
+    tasks: dict[TaskKey, Outcome] = field(default_factory=dict[TaskKey, Outcome])
+
+
+@dataclass(eq=False)
+class Part:
+    model: str | None
+    env: str
+    versions: list[Scored]
+    """The run that recorded the rollouts, if it is among the chosen runs, and then its rescores, oldest first."""
+    settings: dict[str, Any] = field(default_factory=dict[str, Any])
+
+    @property
+    def first(self) -> Scored:
+        return self.versions[0]
+
+
+def read_parts(oldest_first: Sequence[ExperimentRun], only_model: str | None) -> tuple[list[Part], list[str]]:
+    """Return the parts, newest first by when their rollouts were recorded, and notes on what was left out."""
+    families: defaultdict[str, list[ExperimentRun]] = defaultdict(list)
+    for run in oldest_first:
+        families[original_run(run.connection, run.id)].append(run)
+    parts: list[Part] = []
+    unfinished = 0
+    for original, family in reversed(families.items()):
+        usable = [run for run in family if run.id == original or run.status == "completed"] or family[:1]
+        unfinished += len(family) - len(usable)
+        parts += _parts_of(sorted(usable, key=lambda run: run.id != original), only_model)
+    _join_renamed_environments(parts)
+    return parts, [f"Left out: {counted(unfinished, 'rescore')} that did not complete."] if unfinished else []
+
+
+def _parts_of(family: Sequence[ExperimentRun], only_model: str | None) -> Iterator[Part]:
+    parts: dict[tuple[str | None, str], Part] = {}
+    for run in family:
+        record = run.load()
+        found: dict[tuple[str | None, str], Scored] = {}
+        for (key, model), outcome in read_outcomes(run).items():
+            if only_model is None or model in (None, only_model):
+                if (model, key[0]) not in found:
+                    found[model, key[0]] = Scored(run, record, scoring_of(record))
+                found[model, key[0]].tasks[key] = outcome
+        envs, earlier = {env for _, env in found}, {env for _, env in parts}
+        for (model, env), scored in found.items():
+            # A rescore with another taskset names another environment, yet holds the same rollouts.
+            home = min(earlier) if len(envs) == len(earlier) == 1 else env
+            parts.setdefault((model, home), Part(model, home, [])).versions.append(scored)
+    yield from parts.values()
+
+
+def _join_renamed_environments(parts: Sequence[Part]) -> None:
+    """Move a part of the environment `test` to `gsm8k-test`, if that is the one such environment with its tasks.
+
+    A data file that is named after a split gives either id, depending on its folder and on the release that ran it.
+    """
+
+    def contents(part: Part) -> set[tuple[str, str]]:
+        return {(task_id, digest) for (_, task_id), task in part.first.tasks.items() for digest in task.hashes}
+
+    by_env: defaultdict[str, list[Part]] = defaultdict(list)
+    for part in parts:
+        by_env[part.env].append(part)
+    for env, own_parts in by_env.items():
+        longer = {name: set[Any]().union(*map(contents, by_env[name])) for name in by_env if name.endswith(f"-{env}")}
+        for part in own_parts if env and longer else ():
+            own = contents(part)
+            if (
+                len(
+                    homes := [
+                        name for name, known in longer.items() if 2 * len(own & known) > min(len(own), len(known))
+                    ]
+                )
+                == 1
+            ):
+                part.env = homes[0]
