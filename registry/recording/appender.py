@@ -14,12 +14,12 @@ from ..records import Episode, Fields, Run, Secrets
 from .commit import already_stored, delete_events, insert_episodes, insert_events
 from .mirror import Mirror
 from .ownership import Ownership
+from .rollouts import RolloutNumbers
 from .rows import EncodedEpisode, EncodedEvent, encode, encode_stored, slot_of_episode, storable
 from .run_row import LockedRun
 
 BATCH_EPISODES = 512
 BATCH_BYTES = 8 * 2**20
-_MOST_EXPECTED = 2**17
 
 
 class Submission:
@@ -68,11 +68,7 @@ class Appender:
         self._queue: dict[Submission, None] = {}
         self._queued_bytes = 0
         self._flushing = threading.Lock()
-        self._failed: dict[int, set[int]] = {}
-        """After a resume: the failed rollouts of each slot that no new episode has taken yet."""
-        self._taking_failed = threading.Lock()
-        self._next_rollouts: dict[int, int] = {}
-        """The rollout that each recent slot is expected to give next. The commit decides, so a wrong one costs time."""
+        self._numbers = RolloutNumbers()
 
     def submit(self, stamped: Sequence[Fields], ends: Sequence[str] = ()) -> Submission:
         """Give stamped episodes their directories, encode them, and queue them. Refuse all if one cannot be stored.
@@ -98,12 +94,9 @@ class Appender:
         fields, is_plain_json = storable(stamped, self._secrets)
         if fields.get("dir") == "":
             fields["dir"] = self._mirror.reserve(fields["task"]["id"])
-        slot, rollout = slot_of_episode(self._run, fields), fields.get("rollout")
-        if self._failed:
-            rollout = self._take_failed_rollout(slot, rollout)
-        expected = self._next_rollouts.get(slot, 0) if rollout is None else rollout
-        self._next_rollouts[slot] = expected + 1
-        item = encode(self._run, fields, slot, (expected, None), is_plain_json=is_plain_json)
+        slot = slot_of_episode(self._run, fields)
+        rollout = self._numbers.to_take(slot, fields.get("rollout"))
+        item = encode(self._run, fields, slot, (self._numbers.expect(slot, rollout), None), is_plain_json=is_plain_json)
         item.rollout = rollout
         self._queued_bytes += len(item.line)
         return item
@@ -130,11 +123,11 @@ class Appender:
     def retry_failed(self) -> None:
         """From now on, an episode without a rollout number takes the place of a failed episode of its task."""
         with self._database.read() as connection:
-            self._failed = failed_rollouts(connection, self._run.id)
+            self._numbers.retry(failed_rollouts(connection, self._run.id))
 
     def rollout_for(self, stamped: Fields) -> int | None:
         """Return the rollout that an episode names or, after `retry_failed`, the failed rollout that it takes over."""
-        return self._take_failed_rollout(slot_of_episode(self._run, stamped), stamped.get("rollout"))
+        return self._numbers.to_take(slot_of_episode(self._run, stamped), stamped.get("rollout"))
 
     def stored_repeats(self, stamped: Iterable[Fields]) -> list[Episode] | None:
         """Return the stored episodes that these repeat, or None if any of them is new. The run may have ended."""
@@ -142,13 +135,6 @@ class Appender:
         with self._database.read() as connection:
             stored = already_stored(connection, items)
         return [stored[item.id] for item in items] if all(item.id in stored for item in items) else None
-
-    def _take_failed_rollout(self, slot: int, rollout: int | None) -> int | None:
-        with self._taking_failed:
-            if failed := self._failed.get(slot):
-                rollout = min(failed) if rollout is None else rollout
-                failed.discard(rollout)
-        return rollout
 
     def settle(self, submission: Submission) -> None:
         """Commit the queue, unless another thread gives this submission its outcome first."""
@@ -178,14 +164,16 @@ class Appender:
             insert_events(row, [event for submission in batch for event in submission.events])
             if ended := [episode_id for submission in batch for episode_id in submission.ends]:
                 delete_events(row, ended)
-            return insert_episodes(row, items) if items else {}
+            return insert_episodes(row, items, self._numbers.last_rollouts(row.last_episode, items)) if items else {}
 
         try:
             stored = self._database.write(insert)
         except InputError as error:
             for item in items:
                 item.is_inserted = False
-            if len(batch) == 1:
+            if self._numbers.forget():  # the ids were not looked up, and an episode may only repeat a stored one
+                self._commit(batch)
+            elif len(batch) == 1:
                 self._refuse(batch, error)
             else:  # halving finds the submission at fault, and commits the others
                 self._commit(batch[: len(batch) // 2])
@@ -194,17 +182,14 @@ class Appender:
 
         # An episode that this appender has inserted may be found stored too: the commit succeeded, and only its
         # acknowledgement was lost. Any other episode that is found stored repeats an earlier one.
-        if len(self._next_rollouts) > _MOST_EXPECTED:
-            self._next_rollouts.clear()
         for item in items:
-            if item.is_inserted:
-                self._next_rollouts[item.slot] = item.placement[0] + 1
-            else:
+            if not item.is_inserted:
                 if item.directory and item.directory.name != stored[item.id].dir:
                     self._mirror.release(item.directory.name)
                 item.line = stored[item.id].to_json()
+        self._numbers.committed(inserted := [item for item in items if item.is_inserted])
         try:
-            self._mirror.add([item for item in items if item.is_inserted])
+            self._mirror.add(inserted)
         except MirrorError as error:
             self._give_outcome(batch, error)
         else:

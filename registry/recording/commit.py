@@ -53,10 +53,18 @@ _KNOWN_IDS_AND_LAST_ROLLOUTS = Lookup(
 _HOLDERS = Lookup(_holder)
 
 
-def insert_episodes(run: LockedRun, batch: list[EncodedEpisode]) -> dict[str, Episode]:
-    """Insert the batch. Return the stored form of those that were there already, which are left as they are."""
+def insert_episodes(
+    run: LockedRun, batch: list[EncodedEpisode], last_rollouts: dict[int, int] | None = None
+) -> dict[str, Episode]:
+    """Insert the batch. Return the stored form of the episodes that were there already, which are left as they are.
+
+    A caller that knows the last rollout of each slot saves a query. An id that is taken then raises ConflictError.
+    """
     stored: dict[str, Episode] = {}
     for part in _independent_parts(batch):
+        if last_rollouts is not None:
+            _insert(run, part, last_rollouts)
+            continue
         ids, slots = [item.id for item in part], map(str, {item.slot for item in part})
         known, last = _KNOWN_IDS_AND_LAST_ROLLOUTS.find(run.connection, ids, slots, run=run.key)
         stored |= _repeated(run.connection, part, known)

@@ -254,9 +254,8 @@ def _artifact_rows(episode: Fields) -> list[Row]:
 def _seconds(record: Fields) -> float | None:
     if "started_at" not in record or "finished_at" not in record:
         return None
-    return (
-        datetime.fromisoformat(record["finished_at"]) - datetime.fromisoformat(record["started_at"])
-    ).total_seconds()
+    started, finished = datetime.fromisoformat(record["started_at"]), datetime.fromisoformat(record["finished_at"])
+    return (finished - started).total_seconds()
 
 
 def _time_column(stored: str | None) -> str | None:

@@ -16,6 +16,8 @@ def validated_fields(given: Recordable) -> Fields:
         if "messages" in given:
             times = {name: given[name] for name in ("started_at", "finished_at") if given.get(name) is not None}
             fields = {"traces": [given], **times}
+        elif type(task := given.get("task")) is str:  # the commonest short form, for which no model need be built
+            fields = given | {"task": {"id": task}}
         if stored := stored_fields(fields):
             return stored
     return own_copy(given).to_dict()

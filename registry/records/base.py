@@ -85,7 +85,11 @@ def _field_names(kind: type[Record]) -> tuple[str, ...]:
 
 def in_stored_order(kind: type[Record], fields: Fields) -> Fields:
     """Return a record's plain form with its keys in the model's order, and without those that are None."""
-    return {name: fields[name] for name in _field_names(kind) if name in fields and fields[name] is not None}
+    ordered: Fields = {}
+    for name in _field_names(kind):
+        if name in fields and (value := fields[name]) is not None:
+            ordered[name] = value
+    return ordered
 
 
 def explain(error: ValidationError) -> str:
