@@ -12,15 +12,16 @@ from .runs import (
     has_status,
     linked_runs,
     list_runs,
+    newest_tagged,
     one_of,
     original_run,
     parse_since,
+    rescores_of,
     resolve_run,
     served_runs,
     starts_or_ends,
     starts_with,
     tag_in,
-    tagged_runs,
     true_status,
 )
 from .sql import user_query

@@ -5,13 +5,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from itertools import count
 from pathlib import Path
 from typing import Any, Protocol, cast, runtime_checkable
 
 import sqlalchemy as sa
 
-from ...layout import codec
 from ..db import (
     END_CHARACTERS,
     HEAD_CHARACTERS,
@@ -41,8 +39,6 @@ _FEW_RUNS = 300
 _RUNNING = sa.select(_run.id, _run.owner, runs.c.status).where(_run.status == "running", runs.c.id == _run.id)
 _TAGS = sa.select(tag_rows).where(tag_rows.c.run.in_(sa.bindparam("runs", expanding=True))).order_by(tag_rows.c.name)
 _RESCORES = sa.select(link_rows.c.run, link_rows.c.target).where(link_rows.c.relation == "rescores")
-_COPIED_TAGS_TO_RESCORES = "0.1.0"
-"""The version of runreg whose stored rescores hold a copy of the rescored run's tags."""
 _AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])[a-z]*(?: ago)?")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -224,7 +220,7 @@ def one_of(found: Sequence[str], reference: str, what: str) -> str | None:
 
 def _rescored_by(connection: sa.Connection, run_id: str) -> str | None:
     row = connection.execute(_RESCORES.where(link_rows.c.run == _run.run, _run.id == run_id)).first()
-    return row and row.target
+    return None if row is None else row.target
 
 
 def original_run(connection: sa.Connection, run_id: str) -> str:
@@ -233,6 +229,18 @@ def original_run(connection: sa.Connection, run_id: str) -> str:
     while (earlier := _rescored_by(connection, line[-1])) and earlier not in line:
         line.append(earlier)
     return line[-1]
+
+
+def rescores_of(connection: sa.Connection, run_id: str, where: RunFilter) -> list[str]:
+    """Return the ids of the run's rescores, and of theirs, that pass a filter."""
+    query = sa.select(_run.id).where(*where.conditions(connection), _run.run == link_rows.c.run)
+    query = query.where(link_rows.c.relation == "rescores")
+    found = [run_id]
+    for rescored in found:
+        found += [
+            other for other in connection.scalars(query.where(link_rows.c.target == rescored)) if other not in found
+        ]
+    return found[1:]
 
 
 def tag_in(reference: RunName) -> str | None:
@@ -244,24 +252,15 @@ def tag_in(reference: RunName) -> str | None:
     return reference.removeprefix("tag:")
 
 
-def tagged_runs(connection: sa.Connection, where: RunFilter) -> Iterator[str]:
-    """Yield the ids of the runs that pass a filter, newest first, but for rescores that only inherited its tags."""
-    query = sa.select(_run.id).where(*where.conditions(connection)).order_by(*NEWEST_FIRST)
-    for offset in count(0, _FEW_RUNS):
-        if not (page := connection.scalars(query.offset(offset).limit(_FEW_RUNS)).all()):
-            return
-        yield from (run_id for run_id in page if not _has_inherited(connection, run_id, RunFilter(tags=where.tags)))
+def newest_tagged(connection: sa.Connection, where: RunFilter) -> "sa.Select[str, str]":
+    """Select the start and the id of the runs that pass a filter, newest first, but for rescores of such runs.
 
-
-def _has_inherited(connection: sa.Connection, run_id: str, tags: RunFilter) -> bool:
-    """Whether the run is a rescore that may have these tags only because the rescored run had them."""
-    if (rescored := _rescored_by(connection, run_id)) is None:
-        return False
-    record = codec.loads(connection.execute(sa.select(_run.body).where(_run.id == run_id)).scalar_one())
-    if record.get("versions", {}).get("runreg") != _COPIED_TAGS_TO_RESCORES:
-        return False
-    earlier = sa.select(_run.id).where(_run.id == rescored)
-    return not connection.scalar(earlier) or bool(connection.scalar(earlier.where(*tags.conditions(connection))))
+    A stored rescore may hold a copy of the rescored run's tags, and must not take that run's place.
+    """
+    conditions = where.conditions(connection)
+    passing = sa.select(_run.id).where(*conditions).correlate(None)
+    rescores = _RESCORES.with_only_columns(link_rows.c.run).where(link_rows.c.target.in_(passing))
+    return sa.select(_run.started_at, _run.id).where(*conditions, _run.run.not_in(rescores)).order_by(*NEWEST_FIRST)
 
 
 def resolve_run(store: ReadOnlyStore, reference: RunName, experiment: str | None = None) -> str:
@@ -289,10 +288,7 @@ def _candidates(
     if text == "latest":
         yield ids.where(*within.conditions(connection)).order_by(*NEWEST_FIRST).limit(1)
     elif (tag := tag_in(text)) is not None:
-        tagged = replace(within, tags=[tag])
-        if newest := next(tagged_runs(connection, tagged), None):
-            yield ids.where(_run.id == newest)
-        yield ids.where(*tagged.conditions(connection)).order_by(*NEWEST_FIRST).limit(1)
+        yield newest_tagged(connection, replace(within, tags=[tag])).limit(1)
     elif text:
         yield ids.where(_run.id == text)
         if names := _directory_names(store, text):

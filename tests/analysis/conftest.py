@@ -26,7 +26,7 @@ def record():
         named = tasks if isinstance(tasks, dict) else {f"t{number}": task for number, task in enumerate(tasks)}
         if rescores:
             fields = {"experiment": experiment, "models": [model], "layout": "packed", **settings}
-            started = registry.create_run(fields | rescore_fields(rescores))
+            started = registry.open_runs.start(fields | rescore_fields(rescores))
         else:
             started = registry.start_run(experiment, model=model, layout="packed", **settings)
         with started as run:

@@ -179,7 +179,7 @@ def test_a_task_without_an_environment_is_matched_by_id_unless_its_content_diffe
 
 def test_only_a_completed_rescore_of_the_same_model_replaces_its_parent(memory, record):
     parent = record(memory, [[0], [0]])
-    with memory.create_run({"experiment": "exp", "models": ["m"], **rescore_fields(parent)}) as stopped:
+    with memory.open_runs.start({"experiment": "exp", "models": ["m"], **rescore_fields(parent)}) as stopped:
         stopped.record(scored(1.0), task="t0")
         stopped.finish("interrupted")
     tuned = record(memory, [[1], [0]], model="tuned", parent_run_id=parent)

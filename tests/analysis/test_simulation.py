@@ -101,7 +101,8 @@ def test_equal_models_are_seldom_called_worse(tasks, rollouts, mean, error_rate,
     assert alarms / TRIALS <= 0.05
     assert bounds[0] <= tripped / TRIALS <= bounds[1]
     assert marked / TRIALS <= 0.05
-    assert 0.93 <= covered / TRIALS <= (0.97 if tasks >= 30 else 1)
+    # An exact test on whole numbers of passes cannot spend all of its 5%, so its interval covers a little more.
+    assert 0.95 <= covered / TRIALS <= (0.98 if tasks >= 30 else 1)
 
 
 SIZES = {

@@ -148,7 +148,7 @@ def test_the_difference_in_each_slice_is_corrected_for_their_number(registry, pl
         tasks = {f"{topic}{at}": ({"topic": topic}, [r]) for topic in rewards for at, r in enumerate(rewards[topic])}
         return with_data(registry, tasks)
 
-    after = {"a": [0.1, 0.2, 0.4, 0.3], "b": [0.9, 1, 0.9, 1], "c": [0.75]}
+    after = {"a": [0.1, 0.2, 0.4, 0.3, 0.2, 0.3], "b": [0.9, 1, 0.9, 1] * 2, "c": [0.75]}
     base, new = run({topic: [0.5] * len(rewards) for topic, rewards in after.items()}), run(after)
 
     result = place.runs("compare", base, new, "--by", "data.topic", "--json").json
@@ -156,17 +156,17 @@ def test_the_difference_in_each_slice_is_corrected_for_their_number(registry, pl
     a, b, c = result["slices"]
     assert [item["delta"] for item in (a, b, c)] == pytest.approx([-0.25, 0.45, 0.25])
     assert result["macro_mean"] == pytest.approx(0.15)
-    test = stats.ttest_rel(after["a"], [0.5] * 4)
-    assert (a["ci_low"], a["ci_high"]) == pytest.approx(test.confidence_interval(1 - 0.05 / 2))
-    assert (a["uncorrected_p_value"], a["p_value"]) == pytest.approx((test.pvalue, 2 * test.pvalue))
-    assert test.pvalue < 0.05
-    assert [(item["tasks"], item["significant"]) for item in (a, b, c)] == [(4, False), (4, True), (1, False)]
+    p_value = stats.binomtest(0, 6).pvalue
+    assert (a["uncorrected_p_value"], a["p_value"]) == pytest.approx((p_value, 2 * p_value))
+    assert p_value < 0.05
+    assert a["ci_low"] < -0.25 < 0 < a["ci_high"] < b["ci_low"]
+    assert [(item["tasks"], item["significant"]) for item in (a, b, c)] == [(6, False), (8, True), (1, False)]
     assert compare(registry, base, new, where="data.topic=b").delta == pytest.approx(0.45)
     assert [item.delta for item in compare(registry, base, new, by="data.topic", score="correct").slices] == [
         item["delta"] for item in (a, b, c)
     ]
     markdown = place.runs("compare", base, new, "--by", "data.topic", "--markdown").out
-    assert "| `b` | 4 | 0.500 | 0.950 | +0.450 |" in markdown
+    assert "| `b` | 8 | 0.500 | 0.950 | +0.450 |" in markdown
     place.runs("compare", new, "--fail-under", 0.5, "--where", "data.topic=a", code=3)
 
 

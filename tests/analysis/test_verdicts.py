@@ -1,5 +1,6 @@
 """Gates, leaderboards and task reports under default settings, with rescores, scorers and settings in the store."""
 
+import json
 import re
 import shlex
 
@@ -7,11 +8,12 @@ import pytest
 
 from runreg.registry import InputError, Registry, compare, gate_mean, leaderboard, task_history, task_report
 
+from support.frozen import lay_out
+from support.model_server import last_text
 from support.stores import Place
 from support.viewer import viewing
 
 MAIN = {"branch": "main"}
-EARLIER_RELEASE = {"runreg": "0.1.0"}
 
 
 def solved(count, of=40):
@@ -61,14 +63,18 @@ def test_a_gate_refuses_one_run_on_both_sides(memory, record):
 
 def test_a_tag_that_a_rescore_inherited_names_no_baseline(registry, record):
     base = record(registry, solved(22), tags=MAIN)
-    inherited = record(registry, solved(0), tags=MAIN, rescores=base, versions=EARLIER_RELEASE)
+    inherited = record(registry, solved(0), tags=MAIN, rescores=base)
     new = record(registry, solved(7))
     assert compare(registry, "tag:branch=main", new).regressions() == ("the reward fell",)
     assert registry.get_run("tag:branch=main").id == base
     with pytest.raises(InputError, match="no completed run"):
         compare(registry, "tag:branch=main", inherited).gate()
-    given = record(registry, solved(20), tags=MAIN, rescores=base, versions={"runreg": "0.3.0"})
-    assert compare(registry, "tag:branch=main", new).base.run_id == given
+    edited = {"id": "sums", "version": "2"}
+    fitting = record(registry, solved(20), tags=MAIN, rescores=inherited, env=edited)
+    assert compare(registry, "tag:branch=main", record(registry, solved(7), env=edited)).base.run_id == fitting
+    newer = record(registry, solved(30), tags=MAIN)
+    record(registry, solved(0), tags=MAIN, rescores=base)
+    assert compare(registry, "tag:branch=main", new).base.run_id == newer
 
 
 @pytest.mark.parametrize(
@@ -93,6 +99,7 @@ def test_a_gate_refuses_different_scorings_and_names_the_rescore(memory, record,
 def test_the_rescore_that_a_gate_names_settles_it(sqlite_place, server, tmp_path):
     (tmp_path / "sums.jsonl").write_text("".join(f'{{"prompt": "Say {n}", "answer": "{n}"}}\n' for n in range(12)))
     runs, evaluate = sqlite_place.runs, ("eval", tmp_path / "sums.jsonl", "-m", "m", "-b", server.url)
+    server.answer = lambda request: f"The answer is {last_text(request).split()[1]}."
     runs(*evaluate, "--scorer", "exact", "--tag", "branch=main")
     assert "exactly its answer" in runs("show").out
     assert len(runs("show", "--json").json["scorer_warnings"]) == 1
@@ -107,7 +114,9 @@ def test_the_rescore_that_a_gate_names_settles_it(sqlite_place, server, tmp_path
 
 def test_another_version_of_the_extractor_is_named_and_stops_nothing(memory, record):
     def run(model, versions):
-        with memory.create_run({"experiment": "exp", "models": [model], "config": by("numeric"), **versions}) as live:
+        with memory.open_runs.start(
+            {"experiment": "exp", "models": [model], "config": by("numeric"), **versions}
+        ) as live:
             live.record_many({"task": str(task), "rewards": {"correct": 1}} for task in range(9))
         return live.id
 
@@ -244,3 +253,15 @@ def test_a_url_is_no_root(sqlite_place, tmp_path, url, advice):
     assert advice in sqlite_place.runs("demo", "--root", url, cwd=work, code=2).err
     assert advice in sqlite_place.runs("list", env={"RUNS_ROOT": url}, cwd=work, code=2).err
     assert not list(work.iterdir())
+
+
+@pytest.mark.unmigrated
+def test_an_upgrade_links_a_stored_rescore_and_no_other_run_with_a_parent(place):
+    lay_out(place, "2")
+    (parent, _), *children = place.execute("select id, body from run_rows order by id")[:3]
+    for (run_id, body), source in zip(children, ({"rescore": True}, None), strict=False):
+        record = json.dumps(json.loads(body) | {"parent_run_id": parent, "source": source}).replace("'", "''")
+        place.execute(f"update run_rows set parent_run_id = '{parent}', body = '{record}' where id = '{run_id}'")
+    place.runs("db", "upgrade")
+    rescores = {row["id"]: row["rescores"] for row in place.runs("list", "--json").json if row["rescores"]}
+    assert rescores == {children[0][0]: parent}
