@@ -34,6 +34,9 @@ def choose_scoring(rows: Rows, env: str | None) -> Choice:
         return having, having == len(rows) or scoring in originals, _start(newest[scoring])
 
     scoring = max(newest, key=merit)
+    if merit(scoring)[0] < len(rows) and all(map(_judges_itself, parts)):
+        note = f"Each model was its own judge{f' in {env}' if env else ''}, so a lenient model gains by that."
+        return Choice("own rewards (each model as its own judge)", {part: part.first for part in parts}, (note,))
     offered = {part: versions for part in parts if (versions := _with_scoring(part, scoring))}
     edition = _common_edition(rows, offered)
     chosen = {
@@ -42,6 +45,11 @@ def choose_scoring(rows: Rows, env: str | None) -> Choice:
     }
     label = max(chosen.values(), key=_start).scoring.label
     return Choice(label, chosen, tuple(_notes(parts, chosen, scoring, label, f" in {env}" if env else "")))
+
+
+def _judges_itself(part: Part) -> bool:
+    """Whether the model played a taskset's judge too, which makes judging a part of the task."""
+    return part.first.scoring == Scoring(judge=part.model)
 
 
 def _start(scored: Scored) -> tuple[object, str]:

@@ -119,8 +119,10 @@ def _root(run: Run, episode: Episode, counted: list[Trace], secrets: Secrets) ->
 def _named_rewards(episode: Episode, counted: list[Trace]) -> Scores:
     """Return the named score of each reward that is part of the episode's total. Other rewards stay on their traces."""
     named = episode.named_scores("reward")
-    of_traces = [name for trace in counted for name in trace.rewards if name != TOTAL]
-    parts: Scores = {name: named[name] for name in of_traces if named[name] is not None}
+    of_traces = {name: score for trace in counted for name, score in trace.rewards.items() if score is not None}
+    # With no finite value to take the mean of, the metadata still shows the NaN or the infinity.
+    parts: Scores = {name: score if named[name] is None else named[name] for name, score in of_traces.items()}
+    parts.pop(TOTAL, None)
     for name, score in episode.rewards.items():
         parts[f"episode/{name}" if name in (TOTAL, *of_traces) else name] = score
     return parts

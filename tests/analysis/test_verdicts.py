@@ -101,10 +101,10 @@ def test_the_rescore_that_a_gate_names_settles_it(sqlite_place, server, tmp_path
     runs, evaluate = sqlite_place.runs, ("eval", tmp_path / "sums.jsonl", "-m", "m", "-b", server.url)
     server.answer = lambda request: f"The answer is {last_text(request).split()[1]}."
     runs(*evaluate, "--scorer", "exact", "--tag", "branch=main")
-    assert "exactly its answer" in runs("show").out
+    assert "The scorer looks wrong" in runs("show").out
     assert len(runs("show", "--json").json["scorer_warnings"]) == 1
     with viewing(sqlite_place) as viewer:
-        assert "exactly its answer" in viewer.get(f"/runs/{runs('list', '--json').json[0]['id']}").text
+        assert "The scorer looks wrong" in viewer.get(f"/runs/{runs('list', '--json').json[0]['id']}").text
     server.answer = lambda request: "It is 99."
     runs(*evaluate, "--scorer", "numeric")
     gate = ("compare", "tag:branch=main", runs("list", "--json").json[0]["id"], "--fail-on-regression")
@@ -157,6 +157,13 @@ def test_a_model_without_the_others_scoring_is_not_ranked_against_them(memory, r
     board = leaderboard(memory, "exp")
     assert rows(board) == [("x", 0.5), ("y", 0.5), ("z", None)]
     assert f"`runs rescore {odd} --scorer numeric`" in board.notes[0]
+
+
+def test_models_that_each_play_a_tasksets_judge_are_ranked_with_a_note(memory, record):
+    for model, count in (("x", 30), ("y", 20)):
+        record(memory, solved(count), model=model, config={"agents": {"judge": {"model": model}}})
+    board = leaderboard(memory, "exp")
+    assert (rows(board), "its own judge" in board.notes[0]) == ([("x", 0.75), ("y", 0.5)], True)
 
 
 def test_rescoring_an_earlier_run_does_not_make_it_the_latest(memory, record):

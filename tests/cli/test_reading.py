@@ -44,7 +44,7 @@ def test_list_shows_both_means_with_their_counts(sqlite_place, recorded):
     (listed,) = sqlite_place.runs(
         "--root", sqlite_place.root, "list", "--limit", 1, "--json", env={"RUNS_ROOT": "x"}
     ).json
-    assert listed.keys() == {*runs_view.c.keys(), "tags", "truncation_rate", "truncation_known"}
+    assert listed.keys() == {*runs_view.c.keys(), "tags", "truncation_rate", "truncation_known", "rescores"}
     assert listed["model"] == HOSTILE
 
 
