@@ -54,7 +54,8 @@ def test_every_reader_gives_an_episodes_named_score(registry, tmp_path):
             "export": float(row[f"{kind}.x"]) if row[f"{kind}.x"] else None,
             "sql": in_sql[0] if in_sql else None,
         }
-        if kind == "reward":
+        # An episode's row in Braintrust holds only the rewards that are part of its total.
+        if kind == "reward" and case != "only judges have it":
             found["braintrust"] = (
                 next(episode_rows(registry.get_run(run.id), episode, Secrets())).get("scores", {}).get("x")
             )
