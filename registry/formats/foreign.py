@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from ...layout.values import MAX_BYTES, as_dict
 from ..errors import InputError
@@ -94,6 +95,15 @@ def as_time(value: object) -> datetime | None:
         return None
     moment = datetime.fromisoformat(value)
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def endpoint(url: object) -> str | None:
+    """Return a base URL without the parts that may hold credentials: its user, password and query."""
+    with suppress(ValueError):
+        if isinstance(url, str) and (parts := urlsplit(url if "//" in url else f"//{url}")).netloc:
+            host = parts.netloc.rpartition("@")[2]
+            return f"{parts.scheme or 'http'}://{host}{parts.path}"
+    return None
 
 
 def present(fields: Fields, *left_out: str) -> Fields:

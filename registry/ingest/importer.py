@@ -1,5 +1,6 @@
 """The one importer: it decides what is new, changed or already there, records it in batches, and reports."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import partial
@@ -17,7 +18,7 @@ from ..records import REDACTED, Episode, Run, Secrets, TrainableRule
 from .endings import final_ending
 from .files import is_taken, path_from_root, unused_run_directory
 from .finding import find_sources
-from .matching import look_up, match
+from .matching import look_up, match, overlapping
 from .report import ImportedRun, ImportReport, Problem, remark_on
 from .review import copy_review
 from .source import Destination, Ending, Format, Item, RunDescription, Source
@@ -50,6 +51,12 @@ def _import_source(registry: ReadWriter, source: Source, report: ImportReport) -
             report.add(remark)
         return
     before = stored_run(store, description.fields["id"])
+    if others := overlapping(store, description):
+        held = f"The store has episodes of it under other ids, in {', '.join(others)}"
+        remedy = " and ".join(f"`runs delete {run_id}`" for run_id in others)
+        if not before:
+            raise InputError(f"{held}. It was not imported. To have it in their place, run {remedy} and import again.")
+        report.add(Problem(str(source.path), None, f"{held}, so they count twice. Run {remedy}."))
     if before and description.is_unchanged(before, store.root_named(before.root_id)):
         report.runs.append(ImportedRun(before.id, str(source.path)))
     else:
@@ -77,6 +84,9 @@ class _Import:
         self._on_exit = ExitStack()
         self._opened: tuple[RunWriter, Stream[Item], Destination] | None = None
         self._items = self._redone = 0
+        self._first_changed: dict[str, Item] = {}
+        """By run, the first episode whose stored reward or status is not the source's."""
+        self._changed = Counter[str]()
         self._displaced: dict[str, str] = {}
         """The attempts that were left out, each with the one that holds its rollout here."""
         self._is_in_source: dict[str, bool] = {}
@@ -125,7 +135,8 @@ class _Import:
                 fields = self._placed(self._description.fields)
                 writer = RunWriter.for_new_run(self._store, fields, self._secrets, self._trainable)
             episodes = partial(registry.iter_episodes, run_id)
-            into = Destination(writer.run, writer.root, self._secrets, writer.blobs.put, episodes, self._report.add)
+            blobs, remark = writer.blobs, self._report.add
+            into = Destination(writer.run, writer.root, self._secrets, blobs.put, blobs.has, episodes, remark)
             self._opened = writer, self._on_exit.enter_context(Stream(writer, self._refuse)), into
             if self._before:
                 writer.ownership.take_over()
@@ -186,8 +197,8 @@ class _Import:
     def _compare(self, item: Item, stored: Stored) -> None:
         """Add the scores that a stored episode has got since. Whatever else has changed is reported, and kept."""
         if item.outcome and not _is_same_outcome(stored, *item.outcome):
-            held = f"The episode {item.id} is in the run {stored.run_id}"
-            self._refuse(item, f"{held} with another reward or status, which is kept.")
+            self._first_changed.setdefault(stored.run_id, item)
+            self._changed[stored.run_id] += 1
         if not (item.digest or item.scores) or stored.run_id != self._result.id:
             return
         episode = self._registry.get_episode(item.id)
@@ -209,7 +220,9 @@ class _Import:
         if before := self._before:
             is_older = told.finished_at and before.finished_at and told.finished_at < before.finished_at
             is_smaller = self._items < before.episodes and not self._result.added
-            if is_older or is_smaller or as_dict(before.source).get("reported") == figures:
+            # Then the figures describe episodes that the run has in another state.
+            is_disputed = (self._changed or self._redone) and not self._result.added
+            if is_older or is_smaller or is_disputed or as_dict(before.source).get("reported") == figures:
                 return
         change = self._opened[0].editor.change if self._opened else partial(change_run, self._store, self._result.id)
         change(lambda run: {"source": as_dict(run.source) | {"reported": figures}})
@@ -219,6 +232,14 @@ class _Import:
         path, result = str(self._source.path), self._result
         result.added = self._opened[1].recorded if self._opened else 0
         result.demoted = self._trainable.demoted.total()
+        for run_id, item in self._first_changed.items():
+            others = f" So are {count - 1:,} more." if (count := self._changed[run_id]) > 1 else ""
+            self._refuse(
+                item,
+                f"The episode {item.id} is in the run {run_id} with another reward or status, which is kept.{others} "
+                "Either the source has changed, or an earlier release of runreg read it differently. "
+                f"To replace the run, use `runs delete {run_id}` and import again.",
+            )
         if self._redone:
             self._report.add(
                 f"{path} is an earlier state of the run {result.id}. "

@@ -22,6 +22,12 @@ def look_up(store: Snapshots, source: Source) -> Iterator[tuple[Item | Problem |
         yield from ((entry, stored.get(entry.id) if isinstance(entry, Item) else None) for entry in page)
 
 
+def overlapping(store: Snapshots, description: RunDescription) -> list[str]:
+    """Return the ids of the other runs that hold some of the source's episodes."""
+    found = (first_run_mentioning(store, mark) for mark in description.overlaps)
+    return sorted({run_id for run_id in found if run_id and run_id != description.fields["id"]})
+
+
 def match(store: Snapshots, source: Source, description: RunDescription) -> tuple[RunDescription, Run | None]:
     """Return the run that holds most of the source's episodes, else the one with its id, else one that it retries.
 

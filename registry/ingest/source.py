@@ -32,6 +32,8 @@ class RunDescription:
     """A text in `fields` that the source shares with its retries alone, and that then settles which run it is."""
     fingerprint: str | None = None
     """A text in `fields` that a copy has too if it was renamed, and so has other ids."""
+    overlaps: Sequence[str] = ()
+    """Texts that are in the fields of any run which holds some of the source's episodes under other ids."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Destination:
     secrets: Secrets
     put: Callable[[bytes], str]
     """Stores an attachment's content, and returns its SHA-256."""
+    has: Callable[[str], bool]
+    """Whether the store has the content with this SHA-256."""
     episodes: Callable[[], Iterator[Episode]]
     """Reads the run's current episodes."""
     remark: Callable[[Problem | Note], None]
