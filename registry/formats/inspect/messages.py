@@ -58,3 +58,8 @@ def message(given: Fields) -> Fields:
             extra |= {"is_error": True} | ({"result": fields["content"]} if fields["content"] else {})
             fields["content"] = f"Error: {error}"
     return fields | {"extra": extra} if extra else fields
+
+
+def said(fields: Fields) -> str:
+    """Return a key that two copies of a converted message share."""
+    return repr([fields["role"], fields["content"], fields.get("tool_calls"), fields.get("tool_call_id")])

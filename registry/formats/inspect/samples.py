@@ -2,7 +2,6 @@
 
 import ast
 import re
-from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,10 +11,13 @@ from typing import Any
 from ....layout.values import as_dict, as_list
 from ...records import NO_PARENT
 from ..foreign import digest
-from .messages import Fields, message, resolved
+from .billing import Billing
+from .messages import Fields, message, resolved, said
+from .replies import Exchange, Said, locate
 from .scores import given_scores, numbers
 from .usage import less, tokens, usage_of
 
+INVALIDATED = "invalidated"
 _POLICY = "agent"
 _FINISH_REASONS = {"max_tokens": "length", "model_length": "length", "unknown": None}
 _EXCEPTION = re.compile(r"""(\w++)\(('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")?\)""")
@@ -30,6 +32,7 @@ class Context:
     sampling: Fields
     zone: tzinfo
     """That of times which name none."""
+    billing: Billing
     reward: str | None = None
 
     def time(self, text: str | None) -> datetime | None:
@@ -61,9 +64,14 @@ def _model_events(events: Iterable[Fields], scorer: str | None = None) -> Iterat
             yield from _model_events(as_list(event.get("events")), within)
 
 
-def _said(fields: Fields) -> str:
-    """Return a key that two copies of a converted message share."""
-    return repr([fields["role"], fields["content"], fields.get("tool_calls"), fields.get("tool_call_id")])
+def _call_error(event: Fields) -> str | None:
+    return event.get("error") or ("The call did not finish." if event.get("pending") else None)
+
+
+def _choice(event: Fields) -> Fields:
+    """Return a model event's first choice, which is empty if the call failed."""
+    choices = as_list(as_dict(event.get("output")).get("choices"))
+    return as_dict(choices[0]) if choices and not _call_error(event) else {}
 
 
 @dataclass
@@ -83,7 +91,7 @@ class _Trace:
         return self._append(reply | {"sampled": True}, parent) if reply else None
 
     def _append(self, fields: Fields, parent: int) -> int:
-        self._positions[parent, _said(fields)] = position = len(self.messages)
+        self._positions[parent, said(fields)] = position = len(self.messages)
         self.messages.append(fields if parent == position - 1 else fields | {"parent": parent})
         return position
 
@@ -103,23 +111,26 @@ class _Traces:
         given = as_list(sample.get("messages"))
         self.policy = _Trace(list(map(self.message, given)))
         self.all = {(_POLICY, context.model): self.policy}
-        self._replies = defaultdict[str | None, deque[int]](deque)
-        """The positions of the conversation's replies, by id and by content."""
-        for position, (item, fields) in enumerate(zip(given, self.policy.messages, strict=True)):
+        conversation = [Said(item.get("id"), fields) for item, fields in zip(given, self.policy.messages, strict=True)]
+        for item, fields in zip(given, self.policy.messages, strict=True):
             if item["role"] == "assistant" and item.get("source") == "input":
                 fields["sampled"] = False
-            elif item["role"] == "assistant":
-                for key in filter(None, (item.get("id"), _said(fields))):
-                    self._replies[key].append(position)
-        for event, scorer in _model_events(events_of(sample)):
-            self._add_call(event, scorer)
+        events = list(_model_events(events_of(sample)))
+        exchanges = {
+            number: Exchange(self._prompt_backwards(event), self._said(choice["message"]))
+            for number, (event, scorer) in enumerate(events)
+            if self._may_be_policy(event, scorer) and (choice := _choice(event))
+        }
+        positions = locate(conversation, exchanges)
+        for number, (event, scorer) in enumerate(events):
+            self._add_call(event, scorer, positions.get(number))
         self._add_other_usage({model: usage_of(used) for model, used in as_dict(sample.get("model_usage")).items()})
 
     def message(self, given: Fields) -> Fields:
         return message(resolved(given, self._attachments))
 
     def _keyed(self, given: Fields) -> tuple[str, Fields]:
-        return _said(fields := self.message(given)), fields
+        return said(fields := self.message(given)), fields
 
     def _prompt(self, event: Fields) -> Iterator[tuple[str, Fields]]:
         if not event.get("input_refs"):
@@ -128,27 +139,26 @@ class _Traces:
             for index in range(start, min(end, len(self._pool))):
                 yield self._converted.get(index) or self._converted.setdefault(index, self._keyed(self._pool[index]))
 
-    def _claim(self, given: Fields, reply: Fields) -> int | None:
-        """Find a reply in the sample's own conversation, by its id or else by what it says."""
-        for waiting in (self._replies[given.get("id")], self._replies[_said(reply)]):
-            while waiting:
-                if not (fields := self.policy.messages[position := waiting.popleft()]).get("sampled"):
-                    fields["sampled"] = True
-                    return position
-        return None
+    def _said(self, given: Fields) -> Said:
+        return Said(given.get("id"), self.message(given))
 
-    def _add_call(self, event: Fields, scorer: str | None) -> None:
-        model, output = event["model"], as_dict(event.get("output"))
-        error = event.get("error") or (event.get("pending") and "The call did not finish.") or None
-        choice = as_dict(None if error else next(iter(as_list(output.get("choices"))), None))
-        reply = self.message(choice["message"]) if choice else None
-        role = event.get("role")
-        may_be_policy = model == self._context.model and not scorer and role != "grader"
-        position = self._claim(choice["message"], reply) if reply and may_be_policy else None
-        trace = self.policy
-        if position is None and (reply or role or not may_be_policy):
-            trace = self.all.setdefault((scorer or role or "subagent", model), _Trace())
-            position = trace.add(self._prompt(event), reply)
+    def _prompt_backwards(self, event: Fields) -> Iterator[Said]:
+        if not event.get("input_refs"):
+            yield from map(self._said, reversed(as_list(event.get("input"))))
+        for start, end in reversed(as_list(event.get("input_refs"))):
+            yield from map(self._said, reversed(self._pool[start:end]))
+
+    def _may_be_policy(self, event: Fields, scorer: str | None) -> bool:
+        return event["model"] == self._context.model and not scorer and event.get("role") != "grader"
+
+    def _add_call(self, event: Fields, scorer: str | None, position: int | None) -> None:
+        """`position` is that of the call's reply in the sample's own conversation, if the reply is there."""
+        choice, role, trace = _choice(event), event.get("role"), self.policy
+        if position is not None:
+            trace.messages[position]["sampled"] = True
+        elif choice or role or not self._may_be_policy(event, scorer):
+            trace = self.all.setdefault((scorer or role or "subagent", event["model"]), _Trace())
+            position = trace.add(self._prompt(event), self.message(choice["message"]) if choice else None)
         if position is not None and (logprobs := as_dict(choice.get("logprobs")).get("content")):
             trace.messages[position]["logprobs"] = [token["logprob"] for token in logprobs]
         if not trace.tools and event.get("tools"):
@@ -156,17 +166,17 @@ class _Traces:
             trace.tools = [
                 {key: tool.get(key) for key in ("name", "description", "parameters")} for tool in definitions
             ]
-        reason, used = choice.get("stop_reason"), output.get("usage")
+        reason = choice.get("stop_reason")
         trace.calls.append(
             {
                 "message": position,
                 "finish_reason": _FINISH_REASONS.get(reason or "unknown", reason),
-                # A reply from Inspect's own cache repeats the usage of the call that was paid for.
-                "usage": usage_of({}) if event.get("cache") == "read" else used and usage_of(used),
+                "usage": self._context.billing.usage(event),
                 "started_at": self._context.time(event.get("timestamp")),
-                "seconds": output.get("time"),
+                "seconds": as_dict(event.get("output")).get("time"),
                 "retries": event.get("retries"),
-                "error": resolved(error, self._attachments),
+                "error": resolved(_call_error(event), self._attachments),
+                "source": self._context.billing.source(event),
             }
         )
 
@@ -180,7 +190,7 @@ class _Traces:
             ]
             rest = less(whole, [usage for trace in others for usage in trace.usages])
             if tokens([rest]) > tokens(first.usages):
-                first.usage = rest
+                first.usage = rest | {"service_tier": self._context.billing.tier({"model": model})}
 
 
 def _failure(error: Fields) -> Fields:
@@ -190,6 +200,11 @@ def _failure(error: Fields) -> Fields:
         with suppress(SyntaxError, ValueError):
             kind, text = found[1], ast.literal_eval(found[2] or "''")
     return {"type": kind, "message": text, "traceback": error.get("traceback") or None}
+
+
+def _invalidation(provenance: Fields) -> Fields:
+    """Make an error of a sample that was invalidated, so that its score stays out of the mean."""
+    return {"type": INVALIDATED, "message": provenance.get("reason") or "The log gives no reason."}
 
 
 def _score_notes(sample: Fields, graders: set[str]) -> Fields:
@@ -249,6 +264,7 @@ def episode_of(sample: Fields, context: Context, episode_id: str) -> Fields:
         "id": episode_id,
         "task": _task(sample, found),
         "rollout": sample["epoch"] - 1,
+        "error": _invalidation(sample["invalidation"]) if sample.get("invalidation") else None,
         "source": source or None,
         "traces": traces,
     }

@@ -1,11 +1,13 @@
 """Inspect's scores as numbers, and the metrics that it computed from them."""
 
+import fnmatch
 from collections.abc import Iterator
 from math import isfinite
 from typing import Any
 
-from ....layout.values import as_dict, as_list, as_text
+from ....layout.values import as_dict, as_text
 from ...records import LONE_REWARD, Reported, Scores
+from .headline import Headline, headline_of
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
@@ -39,19 +41,29 @@ def numbers(sample: dict[str, Any]) -> Scores:
     return found
 
 
-def reward_name(header: dict[str, Any], sample: dict[str, Any]) -> str | None:
-    """Name the first scorer's value, or the first of its values. None if this sample does not show which that is."""
-    scores, declared = given_scores(sample), as_dict(next(iter(as_list(header["eval"].get("scorers"))), None))
-    computed = as_dict(next(iter(as_list(as_dict(header.get("results")).get("scores"))), None))
-    named = computed.get("scorer") or declared.get("score_name") or declared.get("name", "").rpartition("/")[2]
-    if (scorer := named or next(iter(scores), None)) not in scores:
+def reward_name(headline: Headline, sample: dict[str, Any]) -> str | None:
+    """Name the value that the headline metric is made from. None if this sample does not show which that is."""
+    scores = given_scores(sample)
+    if (scorer := headline.scorer or next(iter(scores), None)) not in scores:
         return None
     if parts := as_dict(value := scores[scorer]["value"]):
-        return f"{scorer}/{next(key for key in (*as_dict(declared.get('metrics')), *parts) if key in parts)}"
+        if headline.score in parts or headline.score in (None, scorer, "*"):
+            return f"{scorer}/{next(key for key in (headline.score, headline.metric, *parts) if key in parts)}"
+        return f"{scorer}/{matches[0]}" if (matches := fnmatch.filter(parts, headline.score or "")) else None
     return None if _number(value) is None else scorer
 
 
-def reported(header: dict[str, Any], reward: str | None) -> Iterator[Reported]:
+def reported(header: dict[str, Any], reward: str | None, invalidated: int) -> list[Reported]:
+    """List Inspect's own figures, the headline metric first. `invalidated` is the number of such samples."""
+    headline = headline_of(header)
+    figures = [figure for _, figure in sorted(_figures(header, reward), key=lambda pair: pair[0] != headline)]
+    for figure in figures:
+        if invalidated and figure.score and not figure.method:
+            figure.method = f"includes the invalidated samples ({invalidated:,}). We leave them out"
+    return figures
+
+
+def _figures(header: dict[str, Any], reward: str | None) -> Iterator[tuple[Headline, Reported]]:
     results, epochs = as_dict(header.get("results")), as_dict(header["eval"].get("config")).get("epochs") or 1
     scores = results.get("scores") or [{"name": _UNNAMED, "metrics": results.get("metrics")}]
     for score in map(as_dict, scores):
@@ -63,10 +75,11 @@ def reported(header: dict[str, Any], reward: str | None) -> Iterator[Reported]:
                 continue
             is_mean = key.rpartition("/")[2] in _MEANS and not metric.get("group")
             method = "turns scores into numbers in its own way" if metric.get("params") else None
-            yield Reported(
+            figure = Reported(
                 name=f"{name}/{key}" + (f" ({reducer})" if is_reduced else ""),
                 value=value,
                 score=None if not is_mean or name == LONE_REWARD != reward else name,
                 episodes=results.get("completed_samples"),
                 method=f"reduces each sample's epochs with {reducer}" if is_reduced and epochs > 1 else method,
             )
+            yield Headline(scorer, own, key, reducer), figure

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,12 @@ from ...errors import InputError
 from ...ingest import Destination, Ending, Item, Note, Problem, RunDescription, Search, Source
 from ...records import Episode, Run, Status
 from ..foreign import MOST_WITH_DIRECTORIES, converting, digest
+from . import shards
+from .billing import Billing
+from .headline import headline_of
 from .logs import Log, Member, is_log
 from .messages import Fields
-from .samples import Context, episode_of, started
+from .samples import INVALIDATED, Context, episode_of, started
 from .scores import given_scores, numbers, reported, reward_name
 
 _STATUSES: dict[Any, Status] = {"success": "completed", "error": "failed", "cancelled": "interrupted"}
@@ -27,13 +30,30 @@ _LARGEST_HELD = 2**17
 
 
 def find(path: Path, search: Search) -> Iterator[Source]:
-    """Yield a source for each log at or under `path`. They are named after their time, so a retry comes later."""
+    """Yield a source for each log at or under `path`. A shard that has been merged stands for its merged log."""
+    read_ledger, given = cache(shards.read_ledger), set[Path]()
+    for file in _logs(path, search):
+        log, merged = file, shards.merged_path(file)
+        if merged and (ledger := read_ledger(merged)):
+            log = merged
+            search.remark(Note(f"{file.parents[1]} is read through its merged log, {merged.name}."))
+            if not shards.is_merged(file, ledger):
+                search.remark(Note(f"{file} may have samples that {merged.name} lacks. Merge and import again."))
+        elif merged:
+            search.remark(Note(f"{file.parents[1]} has no merged log, so each shard is a run of its own."))
+        if log not in given:
+            given.add(log)
+            yield _LogSource(log)
+
+
+def _logs(path: Path, search: Search) -> Iterator[Path]:
+    """Logs are named after their time, so a retry comes after the log that it retries."""
     for file in search.files(path):
         try:
             if (file == path or file.suffix.lower() in (".eval", ".json")) and file.is_file() and is_log(file):
                 search.claimed.add(file)
                 search.companions |= {file.parent / name for name in _COMPANIONS}
-                yield _LogSource(file)
+                yield file
         except OSError as error:
             search.remark(Problem(str(file), None, str(error.strerror)))
 
@@ -42,7 +62,8 @@ class _LogSource(Source):
     def __init__(self, path: Path) -> None:
         self.path = path
         self._remarks: list[Problem | Note] = []
-        self._attempts: Scratch[tuple[str, tuple[float, bool]]] | None = None
+        self._invalidated = 0
+        self._attempts: Scratch[tuple[str, tuple[float, bool, bool]]] | None = None
 
     @cached_property
     def _log(self) -> Log:
@@ -61,30 +82,44 @@ class _LogSource(Source):
     def _context(self) -> Context:
         self._log.index()
         header = self._log.header
-        spec, reward = header["eval"], None
+        spec, headline, reward = header["eval"], headline_of(header), None
         for member in self._log.samples():
             with suppress(InputError), _converting(member.name):  # `read` reports it
-                if reward := reward_name(header, self._log.read(member)):
+                if reward := reward_name(headline, self._log.read(member)):
                     break
         config = as_dict(spec.get("model_generate_config")) | as_dict(as_dict(header.get("plan")).get("config"))
         sampling = {name: value for name, value in config.items() if value is not None and name not in _NOT_SAMPLING}
-        return Context(spec["model"], sampling, datetime.fromisoformat(spec["created"]).tzinfo or UTC, reward)
+        zone = datetime.fromisoformat(spec["created"]).tzinfo or UTC
+        return Context(spec["model"], sampling, zone, Billing(spec), reward)
 
     def _episode_id(self, sample: Fields) -> str:
-        """Name an attempt. One that a retry took over keeps its name, and one that was scored afterwards does not."""
+        """Name an attempt. A retry keeps the names of the samples that it takes over.
+
+        A sample that is scored or invalidated afterwards gets another name, and so supersedes its earlier state.
+        """
         attempt = (sample.get("uuid"), started(sample), bool(sample.get("error")), bool(given_scores(sample)))
-        return digest(self._lineage, str(sample["id"]), sample["epoch"], attempt)
+        marks = [INVALIDATED] if sample.get("invalidation") else []
+        return digest(self._lineage, str(sample["id"]), sample["epoch"], attempt, *marks)
 
     def describe(self) -> RunDescription | None:
         with _converting("The header"):
             fields, status = self._run_fields(self._context), self._log.header.get("status")
         if self._log.count or status in ("error", "cancelled"):
-            return RunDescription(fields, partial(self._updates, fields), lineage=self._lineage)
+            # Merged logs of one name share a `task_id`, though neither retries the other.
+            lineage = None if shards.ledger_of(self._log.header) else self._lineage
+            return RunDescription(fields, partial(self._updates, fields), lineage=lineage, overlaps=self._overlaps())
         if status != "success":
             self._remarks.append(Note(f"{self.path} holds no samples yet."))
         elif not self._log.damage:
             self._remarks.append(Problem(str(self.path), None, "It has no samples. Run without `--no-log-samples`."))
         return None
+
+    def _overlaps(self) -> list[str]:
+        """Return the marks of runs with the same samples: a merged log's shards, or the merged log of a shard."""
+        if shards.merged_path(self.path):
+            return [f'"log":"{self.path.name}"']
+        spec, ledger = self._log.header["eval"], shards.ledger_of(self._log.header)
+        return [digest(task_id, spec["task"], spec["model"]) for task_id in shards.task_ids(ledger)]
 
     def _run_fields(self, context: Context) -> Fields:
         header, spec = self._log.header, self._log.header["eval"]
@@ -125,18 +160,26 @@ class _LogSource(Source):
 
     def read(self) -> Iterator[Item | Problem | Note]:
         yield from self._remarks
+        self._invalidated = 0
         for member in self._log.samples():
             try:
                 with _converting(member.name):
                     sample = self._log.read(member)
                     episode_id = self._episode_id(sample)
-                    outcome = (not sample.get("error"), numbers(sample).get(self._context.reward or ""))
+                    self._invalidated += bool(sample.get("invalidation"))
+                    is_ok = not (sample.get("error") or sample.get("invalidation"))
+                    outcome = (is_ok, numbers(sample).get(self._context.reward or ""))
                     # The importer holds many items at once, so a large sample is read again when its turn comes.
                     fields = episode_of(sample, self._context, episode_id) if member.size <= _LARGEST_HELD else None
             except InputError as error:
                 yield Problem(str(self.path), None, f"{error} It was left out.")
             else:
                 yield Item(episode_id, self.path, None, partial(self._load, episode_id, member, fields), outcome)
+        if self._invalidated:
+            yield Note(
+                f"{self.path} marks {self._invalidated:,} of its samples as invalidated. They are errors of the type "
+                f"`{INVALIDATED}`, and stay out of the mean until a retry supersedes them."
+            )
         if self._log.damage:
             yield Problem(str(self.path), None, self._log.damage)
 
@@ -162,7 +205,8 @@ class _LogSource(Source):
             if status == "running" or self._log.damage:
                 status, error = "running", self._log.damage or "The log was unfinished when it was imported."
             finished_at = context.time(as_dict(header.get("stats")).get("completed_at"))
-            return Ending(status, error, finished_at, self._log.count, list(reported(header, context.reward)))
+            figures = reported(header, context.reward, self._invalidated)
+            return Ending(status, error, finished_at, self._log.count, figures)
 
 
 def _tags(given: object) -> list[str]:
@@ -178,6 +222,7 @@ def _place(episode: Episode) -> str:
     return f"{episode.rollout} {episode.task.id}"
 
 
-def _recency(episode: Episode) -> tuple[float, bool]:
-    """Order the attempts at one rollout."""
-    return episode.started_at.timestamp() if episode.started_at else 0, episode.reward is not None
+def _recency(episode: Episode) -> tuple[float, bool, bool]:
+    """Order the attempts at one rollout, and the states of one attempt."""
+    is_invalidated = episode.error is not None and episode.error.type == INVALIDATED
+    return episode.started_at.timestamp() if episode.started_at else 0, is_invalidated, episode.reward is not None
