@@ -192,3 +192,65 @@ def test_a_reward_that_changed_after_the_import_is_reported(store, tmp_path, rel
     (problem,) = import_paths(store, source).problems
 
     assert (problem.line, "another reward" in problem.reason) == (1, True)
+
+
+def write_tasks(directory, tasks, group=None, sizes=None):
+    """Write tasks, each given as its figures and its documents' scores. A task's own function aggregates them."""
+    first = json.loads(one(REAL / "lm_eval/0.4.13-chat", "*.jsonl").read_text().splitlines()[0])
+    del first["exact_match"]
+    results = {"results": {}, "configs": {}, "n-samples": {}, "config": {"model": "hf"}, "date": 1772359200.0}
+    directory.mkdir()
+    for name, (theirs, documents) in tasks.items():
+        aggregation = "mean" if "acc" in theirs else "def aggregate_metrics(metrics): ..."
+        results["results"][name] = {f"{metric},none": value for metric, value in theirs.items()}
+        results["configs"][name] = {"metric_list": [{"metric": each, "aggregation": aggregation} for each in theirs]}
+        results["n-samples"][name] = {"effective": (sizes or {}).get(name, len(documents))}
+        rows = (first | {"doc_id": number, "filter": "none"} | scores for number, scores in enumerate(documents))
+        samples = directory / f"samples_{name}_2026-03-01T10-00-00.jsonl"
+        samples.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    if group:
+        results["results"]["all"] = {f"{metric},none": value for metric, value in group.items()}
+        results["group_subtasks"] = {"all": list(tasks)}
+    save(directory / "results_2026-03-01T10-00-00.json", results)
+    return directory
+
+
+LONG = [{"4096": -1.0, "8192": 1.0}, {"4096": -1.0, "8192": 0.5}]
+
+
+@pytest.mark.parametrize("is_group", [False, True], ids=["task", "group"])
+@pytest.mark.parametrize(
+    ("theirs", "documents", "rewards"),
+    [
+        ({"4096": -1, "8192": 0.75}, LONG, [{"8192": 1}, {"8192": 0.5}]),
+        ({"4096": 0.0, "8192": 0.75}, [{"4096": 0.0}, *LONG], [{"4096": 0}, {"8192": 1}, {"8192": 0.5}]),
+    ],
+    ids=["one length", "two lengths"],
+)
+def test_rulers_reward_is_the_score_at_a_documents_own_length(store, tmp_path, theirs, documents, rewards, is_group):
+    path = write_tasks(tmp_path / "a", {"niah": (theirs, documents)}, {"4096": theirs["4096"]} if is_group else None)
+    imported_runs(store, path)
+
+    (run,) = imported_runs(store, path)
+
+    assert [(each.traces[0].rewards, each.traces[0].metrics) for each in store.episodes(run.id)] == [
+        (reward, {}) for reward in rewards
+    ]
+    assert all(figure.ours == figure.theirs != -1 for figure in figures(store, run).values())
+
+
+def test_ruler_keeps_its_rewards_when_samples_are_missing(store, tmp_path):
+    path = write_tasks(tmp_path / "a", {"niah": ({"4096": -1, "8192": 0.5}, LONG)}, sizes={"niah": 3})
+
+    assert store.get_run(import_paths(store, path).runs[0].id).mean_reward == 0.75
+
+
+@pytest.mark.parametrize(("sizes", "is_weighed"), [({"a": 4, "b": 4}, False), ({"a": 2, "b": 4}, True)])
+def test_a_gap_is_put_down_to_missing_samples(store, tmp_path, sizes, is_weighed):
+    tasks = {"a": ({"acc": 0.5}, [{"acc": 1}, {"acc": 0}]), "b": ({"acc": 0.25}, [{"acc": 1}, {"acc": 0}])}
+
+    (run,) = import_paths(store, write_tasks(tmp_path / "a", tasks, {"acc": 0.375}, sizes)).runs
+
+    figure, counted = figures(store, run)["acc"], sum(sizes.values())
+    assert (figure.theirs, figure.ours, "weighs" in figure.reason) == (0.375, 0.5, is_weighed)
+    assert figure.reason.startswith(f"The tool counted {counted} episodes, and the samples of {counted - 4} of them")

@@ -8,12 +8,12 @@ from ...errors import InputError
 from ...records import NO_PARENT
 from ..foreign import Fields, as_messages, chat_or_text, json_text, present
 from .results import Score, Task
-from .samples import number
+from .samples import has_score, number
 
 _READ = ("doc_id", "doc", "target", "arguments", "resps", "filtered_resps", "filter", "metrics")
 
 
-def episode_of(rows: dict[str, Fields], task: Task, group: str | None, reward: Score | None) -> Fields:
+def episode_of(rows: dict[str, Fields], task: Task, group: str | None, reward_scores: list[Score]) -> Fields:
     first = rows[task.filters[0]]
     requests = _requests(first["arguments"])
     if any(isinstance(settings, dict) for settings in requests[0][1:2]):
@@ -21,15 +21,18 @@ def episode_of(rows: dict[str, Fields], task: Task, group: str | None, reward: S
     else:
         prompt, trace = _likelihoods(requests, first["resps"])
     metrics = {
-        score.name: _value(rows[score.filter], score) for score in task.means if score.metric in rows[score.filter]
+        score.name: _value(rows[score.filter], score)
+        for score in task.means
+        if has_score(rows[score.filter], score.metric)
     }
-    rewards = {reward.name: metrics.pop(reward.name)} if reward and reward.name in metrics else {}
+    reward = next((score.name for score in reward_scores if score.name in metrics), None)
+    rewards = {reward: metrics.pop(reward)} if reward else {}
     # What the tool makes its other figures from, such as the pair of texts for BLEU.
     inputs = {
         Score(key, name).name: value
         for name, row in rows.items()
         for key, value in present(row, *_READ).items()
-        if Score(key, name) not in task.means and not key.endswith("_hash")
+        if Score(key, name) not in task.means and not key.endswith("_hash") and has_score(row, key)
     }
     return {
         "task": {

@@ -12,7 +12,7 @@ from ....layout.values import as_dict, as_list
 from ...errors import InputError
 from ...ingest import Reported
 from ..foreign import Fields, as_number
-from .samples import SampleFile, number
+from .samples import PLACEHOLDER, SampleFile, has_score, is_length, number
 
 STAMP = r"_\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(?:\.\d+)?"
 _MEANS = ("mean", "nanmean")
@@ -33,7 +33,12 @@ def _figures(results: object) -> dict[Score, float]:
     """Read the figures of a task or group, whose keys are `metric,filter`."""
     named = ((key.rpartition(","), as_number(value)) for key, value in as_dict(results).items())
     found = {Score(metric, filter): value for (metric, _, filter), value in named if metric and value is not None}
-    return {score: value for score, value in found.items() if score.metric != "bypass"}  # `--predict_only` gives 999
+    # `--predict_only` gives `bypass` as 999, and RULER gives its placeholder for a length that was not run.
+    return {
+        score: value
+        for score, value in found.items()
+        if score.metric != "bypass" and has_score({score.metric: value}, score.metric)
+    }
 
 
 class Task:
@@ -45,6 +50,7 @@ class Task:
         self.figures = _figures(results["results"][name])
         self.documents: int = as_dict(as_dict(results.get("n-samples")).get(name)).get("effective") or 0
         self.higher_is_better = as_dict(as_dict(results.get("higher_is_better")).get(name))
+        self._documents_read = 0
         self._metrics = {
             str(each.get("metric")): each for each in map(as_dict, as_list(self.config.get("metric_list")))
         }
@@ -66,8 +72,12 @@ class Task:
         if aggregation is None and score.metric in _MEANS_BY_DEFAULT:
             return True
         # The config has a function's source, or says nothing. Only the numbers can tell.
-        values = self._values.get(score)
-        return bool(values) and isclose(fsum(values) / len(values), self.figures[score], rel_tol=1e-6, abs_tol=1e-9)
+        values = self._values.get(score, [])
+        if all(value == PLACEHOLDER for value in values):
+            return False
+        # A file that lacks samples cannot give the tool's figure, but RULER's is known to be a mean.
+        is_mean = isclose(fsum(values) / len(values), self.figures[score], rel_tol=1e-6, abs_tol=1e-9)
+        return is_mean or (is_length(score.metric) and self._documents_read < self.documents)
 
     @cached_property
     def _values(self) -> dict[Score, list[float]]:
@@ -77,8 +87,10 @@ class Task:
             for place in samples.places():
                 with suppress(InputError):  # which the import reports
                     rows = samples.rows(place)
+                    self._documents_read += 1
                     for score in self.figures:
-                        if (value := number(rows.get(score.filter, {}).get(score.metric))) is not None:
+                        row = rows.get(score.filter, {})
+                        if has_score(row, score.metric) and (value := number(row[score.metric])) is not None:
                             values.setdefault(score, []).append(value)
         return values
 
@@ -135,22 +147,28 @@ class Results:
         held = {member for members in self.groups.values() for member in members}
         return list(dict.fromkeys(run for top in (*self.groups, *self.tasks) if top not in held for run in within(top)))
 
-    def reward(self, name: str) -> Score | None:
-        """Return the first shared mean of which more is not worse."""
+    def rewards(self, name: str) -> list[Score]:
+        """Return the first shared mean of which more is not worse. If that is a context length, return every length."""
         direction = self.tasks[next(iter(self.tasks_of(name)))].higher_is_better
-        return next((score for score in self.shared_means(name) if direction.get(score.metric) is not False), None)
+        means = [score for score in self.shared_means(name) if direction.get(score.metric) is not False]
+        if not means or not is_length(means[0].metric):
+            return means[:1]
+        every = dict.fromkeys(score for task in self.tasks_of(name) for score in self.tasks[task].means)
+        return [score for score in every if is_length(score.metric) and score.filter == means[0].filter]
 
-    def reported(self, name: str) -> Iterator[Reported]:
-        """Yield a run's own figures, then those of its tasks that the episodes cannot give."""
-        tasks, means, reward = (
-            [self.tasks[task] for task in self.tasks_of(name)],
-            self.shared_means(name),
-            self.reward(name),
-        )
+    def reported(self, name: str, missing: int) -> Iterator[Reported]:
+        """Yield a run's own figures, then those of its tasks that the episodes cannot give.
+
+        `missing` is how many of the documents that the tool counted have no samples.
+        """
+        tasks = [self.tasks[task] for task in self.tasks_of(name)]
+        means, rewards = self.shared_means(name), self.rewards(name)
         documents = sum(task.documents for task in tasks) or None
-        for score, value in sorted(self.figures_of(name).items(), key=lambda pair: pair[0] != reward):
+        for score, value in sorted(self.figures_of(name).items(), key=lambda pair: pair[0] not in rewards):
             if score in means:
-                method = self._weighing(name, score)
+                lack = f"counted {documents or 0:,} episodes, and the samples of {missing:,} of them are missing"
+                reasons = (lack if missing else None, self._weighing(name, score))
+                method = ". It also ".join(filter(None, reasons)) or None
                 yield Reported(name=score.name, value=value, score=score.name, episodes=documents, method=method)
             else:
                 yield Reported(name=score.name, value=value)
@@ -160,8 +178,17 @@ class Results:
                     yield Reported(name=f"{task.name}/{score.name}", value=value)
 
     def _weighing(self, group: str, score: Score) -> str | None:
-        """Say so if a group's figure is the plain mean of its members'. The file does not hold `weight_by_size`."""
-        for members in (self.groups[group], self.tasks_of(group)) if group in self.groups else ():
+        """Say so if a group's figure is the plain mean of its members', and weighing them by size would give another.
+
+        The file does not hold `weight_by_size`.
+        """
+        if group not in self.groups:
+            return None
+        tasks = [self.tasks[task] for task in self.tasks_of(group)]
+        total, size = fsum(task.figures[score] * task.documents for task in tasks), sum(t.documents for t in tasks)
+        if size and isclose(total / size, self.figures_of(group)[score], rel_tol=1e-6):
+            return None
+        for members in (self.groups[group], self.tasks_of(group)):
             values = [value for member in members if (value := self.figures_of(member).get(score)) is not None]
             if values and isclose(fsum(values) / len(values), self.figures_of(group)[score], rel_tol=1e-6):
                 return "weighs each subset the same, however many documents it has"

@@ -1,6 +1,6 @@
 """A samples file, which has one line for each document and filter."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from ...errors import InputError
 from ...ingest import Problem
 from ..foreign import Fields, as_number, parse_object
 
+PLACEHOLDER = -1
 _TRUTH = {"True": 1.0, "False": 0.0}
 
 
@@ -23,6 +24,16 @@ def number(value: object) -> float | None:
     return _TRUTH.get(value)
 
 
+def is_length(metric: str) -> bool:
+    """Whether a metric is named after a context length, as RULER's are. A document is scored under its own length."""
+    return metric.isdigit()
+
+
+def has_score(row: Fields, metric: str) -> bool:
+    """Whether a line has a metric. RULER writes -1 under a length that is not the document's."""
+    return metric in row and not (is_length(metric) and number(row[metric]) == PLACEHOLDER)
+
+
 class Place(NamedTuple):
     """Where a document's lines lie."""
 
@@ -33,11 +44,13 @@ class Place(NamedTuple):
 
 
 class SampleFile:
-    def __init__(self, path: Path, filters: list[str], reward: tuple[str, str] | None = None) -> None:
-        """`reward` is the metric and the filter whose value each `Place` gets."""
-        self.path, self._filters, self._reward = path, filters, reward
+    def __init__(self, path: Path, filters: list[str], rewards: Sequence[tuple[str, str]] = ()) -> None:
+        """Each `Place` gets the value of the first of `rewards`, each a metric and a filter, that its document has."""
+        self.path, self._filters, self._rewards = path, filters, rewards
         self.problems: list[Problem] = []
         self.documents = 0
+        self.whole_documents = 0
+        """Those with a line for each filter."""
         self._places = Scratch[Place]()
         with path.open("rb") as file:
             offset = 0
@@ -57,11 +70,12 @@ class SampleFile:
             self.problems.append(Problem(str(self.path), line, f"{error} It was left out."))
             return
         place = self._places.get(key := f"{doc_id:020}") or Place(doc_id, line)
-        if (
-            self._reward
-            and row.get("filter", self._filters[len(place.offsets) % len(self._filters)]) == self._reward[1]
-        ):
-            place = place._replace(reward=number(row.get(self._reward[0])))
+        own_filter = row.get("filter", self._filters[len(place.offsets) % len(self._filters)])
+        for metric, wanted_filter in self._rewards:
+            if wanted_filter == own_filter and has_score(row, metric):
+                place = place._replace(reward=number(row[metric]))
+                break
+        self.whole_documents += len(place.offsets) + 1 == len(self._filters)
         self.documents += not place.offsets
         self._places[key] = place._replace(offsets=(*place.offsets, offset))
 

@@ -85,7 +85,7 @@ class _Run(Source):
         self.path, self._results, self._name = path, results, name
         self._groups = results.tasks_of(name)
         self.tasks = [results.tasks[task] for task in self._groups]
-        self._reward = results.reward(name)
+        self._rewards = results.rewards(name)
         fields, args = results.fields, results.model_args
         named = next((str(args[key]) for key in _MODEL_ARGS if args.get(key)), None)
         self._model = named or as_text(fields.get("model_name")) or as_text(as_dict(fields.get("config")).get("model"))
@@ -95,7 +95,7 @@ class _Run(Source):
 
     @cached_property
     def _files(self) -> list[tuple[Task, SampleFile]]:
-        return [(task, SampleFile(task.path, task.filters, self._reward)) for task in self.tasks if task.path]
+        return [(task, SampleFile(task.path, task.filters, self._rewards)) for task in self.tasks if task.path]
 
     @cached_property
     def _started_at(self) -> datetime:
@@ -150,7 +150,7 @@ class _Run(Source):
 
     def _load(self, episode_id: str, task: Task, file: SampleFile, place: Place, _: Destination) -> Episode:
         with converting("The line", _TOOL):
-            fields = episode_of(file.rows(place), task, self._groups[task.name], self._reward)
+            fields = episode_of(file.rows(place), task, self._groups[task.name], self._rewards)
         fields["traces"][0]["id"] = digest(episode_id, "trace")
         return Episode.from_dict(fields | {"id": episode_id, "rollout": 0})
 
@@ -159,4 +159,5 @@ class _Run(Source):
             seconds = number(self._results.fields.get("total_evaluation_time_seconds"))
             finished_at = None if seconds is None else self._started_at + timedelta(seconds=seconds)
             documents = sum(task.documents for task in self.tasks)
-            return Ending("completed", None, finished_at, documents, list(self._results.reported(self._name)))
+            missing = max(documents - sum(file.whole_documents for _, file in self._files), 0)
+            return Ending("completed", None, finished_at, documents, list(self._results.reported(self._name, missing)))
