@@ -182,3 +182,49 @@ def test_a_metric_that_is_no_mean_stands_alone(store, tmp_path):
     assert {(figure.name, figure.ours) for figure in figures} == {
         (f"{name} (max)", None) for name in ("accuracy", "reward", "style")
     }
+
+
+def trial_with_usage(job, agent, steps, final=None, **settings):
+    """Make a trial of Claude whose agent counts 1,000 prompt tokens, 200 of them cache reads, and gives no cost."""
+    trial = min(job.glob("greet__*"))
+    with editing(trial / "result.json") as result:
+        result["agent_info"] |= {"name": agent, "model_info": {"name": "claude-sonnet-4-5", "provider": "anthropic"}}
+        result["agent_result"] = {"n_input_tokens": 1000, "n_cache_tokens": 200, "n_output_tokens": 10}
+        result["config"]["agent"] = settings
+    counts = {"prompt_tokens": 1000, "cached_tokens": 200, "completion_tokens": 10}
+    said = [{"source": "agent", "metrics": counts | {"extra": extra}} for extra in steps]
+    save(trial / "agent/trajectory.json", trajectory(*said, final_metrics={"extra": final}))
+    return trial
+
+
+@pytest.mark.parametrize(
+    ("agent", "extra", "fresh", "write_price"),
+    [
+        ("claude-code", {"cache_creation_input_tokens": 700, "service_tier": "standard"}, 100, 3.75),
+        ("claude-code", {"cache_creation": {"ephemeral_1h_input_tokens": 700}}, 100, 6),
+        ("codex", {"cache_write_input_tokens": 700}, 100, 3.75),
+        ("kimi-cli", {"input_cache_creation": 700}, 100, 3.75),
+        ("pi", {"cache_write_tokens": 700}, 100, 3.75),
+        ("openclaw", {"cache_write_tokens": 700}, 800, 3.75),
+    ],
+)
+def test_cache_writes_are_counted_and_priced(store, job, agent, extra, fresh, write_price):
+    (run,) = imported_runs(store, trial_with_usage(job, agent, [extra]))
+
+    (trace,) = store.episodes(run.id)[0].traces
+    for used in (trace.usage, trace.calls[0].usage):
+        assert (used.input_tokens, used.cache_write_tokens) == (fresh + 900, 700)
+        assert used.cost == pytest.approx((fresh * 3 + 200 * 0.3 + 700 * write_price + 10 * 15) / 1e6)
+
+
+@pytest.mark.parametrize("final", [{"total_cache_creation_input_tokens": 7}, {"usage_totals": {"cacheWriteTokens": 7}}])
+def test_cache_writes_that_only_the_totals_have_are_kept(store, job, final):
+    (run,) = imported_runs(store, trial_with_usage(job, "an-agent", [], final))
+
+    assert store.episodes(run.id)[0].traces[0].usage.cache_write_tokens == 7
+
+
+def test_a_call_names_its_endpoint_without_credentials(store, job):
+    (run,) = imported_runs(store, trial_with_usage(job, "a", [{}], env={"ANTHROPIC_BASE_URL": "http://u:p@gpu:80/v1"}))
+
+    assert store.episodes(run.id)[0].traces[0].calls[0].source["base_url"] == "http://gpu:80/v1"

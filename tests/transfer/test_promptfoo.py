@@ -127,3 +127,12 @@ def test_a_grader_that_failed_is_named(store, output):
     (note,) = import_paths(store, output).notes
 
     assert "a grader failed on 1 of the tests" in note
+
+
+def test_a_reply_from_promptfoos_cache_is_free_and_a_call_names_its_endpoint(store, output):
+    with editing(output) as fields:
+        row_of(fields, 0)["response"] |= {"cached": True, "cost": 0.25}
+
+    (call,) = store.episodes(imported_runs(store, output)[0].id)[0].traces[0].calls
+
+    assert (call.usage.cost, call.source) == (0, {"base_url": "http://127.0.0.1:18471/v1"})

@@ -10,26 +10,18 @@ from ...errors import InputError
 from ...ingest import file_within
 from ...records import NO_PARENT, raster_type
 from ..foreign import Fields, json_text, present, read_limited, read_object
+from .usage import details, details_of_calls, usage
 
 TRAJECTORY = "trajectory.json"
+_COUNTS = ("prompt_tokens", "completion_tokens", "cached_tokens", "cost_usd")
 _ROLES = {"system": "system", "user": "user", "agent": "assistant"}
-
-
-def usage(input_tokens: Any, output_tokens: Any, cached: Any, cost: Any) -> Fields | None:
-    """Agents write zeros where they do not know."""
-    if not (input_tokens or output_tokens or cost):
-        return None
-    if input_tokens is not None and (cached or 0) > input_tokens:  # then the agent left them out, against the schema
-        input_tokens += cached
-    counts = {"input_tokens": input_tokens, "output_tokens": output_tokens, "cached_input_tokens": cached}
-    return (counts if input_tokens or output_tokens else {}) | {"cost": cost or None}
 
 
 class Transcript:
     """A subagent's trajectory and a continuation each start a new root, since the agent's totals cover them."""
 
-    def __init__(self, directory: Path, note: Callable[[str], None]) -> None:
-        self._directory, self._note = directory, note
+    def __init__(self, directory: Path, agent: str, base_url: str | None, note: Callable[[str], None]) -> None:
+        self._directory, self._agent, self._base_url, self._note = directory, agent, base_url, note
         self._messages: list[Fields] = []
         self._calls: list[Fields] = []
         self._read: set[object] = set()
@@ -40,20 +32,21 @@ class Transcript:
         if not file_within(self._directory, TRAJECTORY) or (document := self._open(TRAJECTORY)) is None:
             return {}
         self._add(document, is_main=True)
-        totals = (
-            self._totals.get(f"total_{name}")
-            for name in ("prompt_tokens", "completion_tokens", "cached_tokens", "cost_usd")
-        )
+        totals = [self._totals.get(f"total_{name}") for name in _COUNTS]
         agent = as_dict(document.get("agent"))
         return {
             "messages": self._messages,
             "calls": self._calls,
             "tools": agent.get("tool_definitions"),
-            "usage": usage(*totals),
+            "usage": usage(totals, self.details(), self._agent),
             "source": present(
                 document | {"agent": present(agent, "tool_definitions")}, "steps", "subagent_trajectories"
             ),
         }
+
+    def details(self) -> Fields:
+        """Return the cache writes and the service tier of the whole trajectory, once it has been read."""
+        return details_of_calls(self._calls) | details(self._totals.get("extra"))
 
     def _file(self, reference: str) -> Path | None:
         """Find a file that the trajectory names. An absolute path is that inside the sandbox."""
@@ -77,7 +70,7 @@ class Transcript:
         for step in document["steps"]:
             last = self._append(self._message(step), last)
             if step["source"] == "agent" and not step.get("is_copied_context") and step.get("llm_call_count") != 0:
-                self._calls.append(_call(step, model) | {"message": last})
+                self._calls.append(self._call(step, model) | {"message": last})
             names = {call.get("tool_call_id"): call.get("function_name") for call in as_list(step.get("tool_calls"))}
             for result in as_list(as_dict(step.get("observation")).get("results")):
                 for named in as_list(result.get("subagent_trajectory_ref")):
@@ -138,13 +131,13 @@ class Transcript:
             url = f"data:{media_type};base64,{base64.b64encode(data).decode()}"
         return {"type": "image_url", "image_url": {"url": url}}
 
-
-def _call(step: Fields, model: object) -> Fields:
-    metrics = as_dict(step.get("metrics"))
-    kept = {"timestamp": step.get("timestamp"), "reasoning_effort": step.get("reasoning_effort")}
-    return {
-        "model": step.get("model_name") or model,
-        "usage": usage(*map(metrics.get, ("prompt_tokens", "completion_tokens", "cached_tokens", "cost_usd"))),
-        "prompt_token_ids": metrics.get("prompt_token_ids"),
-        "source": present(kept | as_dict(metrics.get("extra"))) or None,
-    }
+    def _call(self, step: Fields, model: object) -> Fields:
+        metrics = as_dict(step.get("metrics"))
+        kept = {"timestamp": step.get("timestamp"), "reasoning_effort": step.get("reasoning_effort")}
+        served = {"served_model": as_text(step.get("model_name")), "base_url": self._base_url}
+        return {
+            "model": step.get("model_name") or model,
+            "usage": usage([metrics.get(name) for name in _COUNTS], details(metrics.get("extra")), self._agent),
+            "prompt_token_ids": metrics.get("prompt_token_ids"),
+            "source": present(kept | as_dict(metrics.get("extra")) | served) or None,
+        }

@@ -25,6 +25,7 @@ from ..foreign import (
 )
 from ..retries import Retries
 from .trials import NO_DATASET, RESULT, Eval, Trial, episode_of, read_result
+from .usage import base_url
 
 _CONFIG = "config.json"
 _JOB = re.compile(r'"n_total_trials"\s*:')
@@ -105,7 +106,7 @@ class _Run(Source):
             version = next(
                 (each.get("version") or each.get("ref") for each in sets if each.get("name") == dataset), None
             )
-            config = {"model": model, "num_rollouts": self._config.get("n_attempts")}
+            config = {"model": model, "base_url": base_url(result), "num_rollouts": self._config.get("n_attempts")}
             config |= {"agent": present(as_dict(settings.get("agent")), "model_name")}
             config |= {name: value for name, value in settings.items() if name.endswith("timeout_multiplier")}
             job_id = self._job.get("id") or settings.get("job_id") or first.id

@@ -9,7 +9,8 @@ from ...errors import InputError
 from ...ingest import Destination, Note, Problem, file_within
 from ...records import Artifact, Episode
 from ..foreign import Fields, as_time, converting, digest, present, read_limited, read_object
-from .atif import Transcript, usage
+from .atif import Transcript
+from .usage import base_url, details, usage
 
 RESULT = "result.json"
 NO_DATASET = "adhoc"
@@ -101,7 +102,7 @@ def episode_of(trial: Trial, reward: str | None, into: Destination) -> Episode:
             "artifacts": list(filter(None, (_test_output(trial.directory, prefix, into) for prefix in steps))),
             "info": {"exception": error} if error and not trial.has_failed else {},
             "source": clean.clean_config(kept) | {"format": "harbor"},
-            "traces": [_trace(trial, prefix, step, into) for prefix, step in steps.items()],
+            "traces": [_trace(trial, prefix, step, base_url(result), into) for prefix, step in steps.items()],
         }
     )
 
@@ -115,15 +116,19 @@ def _test_output(directory: Path, prefix: str, into: Destination) -> Artifact | 
     return None
 
 
-def _trace(trial: Trial, prefix: str, step: Fields, into: Destination) -> Fields:
+def _trace(trial: Trial, prefix: str, step: Fields, url: str | None, into: Destination) -> Fields:
     fields: Fields = {}
+    more: Fields = {}
     directory = trial.directory / prefix / "agent"
     try:
         file_within(trial.directory, f"{prefix}agent")  # which raises if a link or a step's name leads elsewhere
         with converting("The trajectory", "Harbor"):
-            read = Transcript(directory, lambda text: into.remark(Note(f"{directory}: {text}"))).read()
+            transcript = Transcript(
+                directory, trial.eval.agent, url, lambda text: into.remark(Note(f"{directory}: {text}"))
+            )
+            read = transcript.read()
             Episode.from_dict({"traces": [read]})
-            fields = read
+            fields, more = read, transcript.details()
     except InputError as error:  # the reward still counts
         into.remark(Problem(str(directory), None, f"{error} The trial was imported without its messages."))
     context, timing = as_dict(step.get("agent_result")), dict[str, float]()
@@ -133,11 +138,12 @@ def _trace(trial: Trial, prefix: str, step: Fields, into: Destination) -> Fields
             timing[phase] = (end - start).total_seconds()
     execution = as_dict(step.get("agent_execution"))
     of_step = {"step": step["step_name"], **as_dict(step.get("verifier_result"))} if prefix else {}
-    source = as_dict(fields.get("source")) | present(context, *_TOTALS, "rollout_details")
+    source = as_dict(fields.get("source")) | present(context, *_TOTALS, "rollout_details") | present({"base_url": url})
+    totals = usage([context.get(name) for name in _TOTALS], details(context.get("metadata")) | more, trial.eval.agent)
     return fields | {
         "id": digest(trial.id, prefix),
         "agent": {"name": trial.eval.agent},
-        "usage": usage(*map(context.get, _TOTALS)) or fields.get("usage"),
+        "usage": totals or fields.get("usage"),
         "stop_condition": as_dict(step.get("exception_info")).get("exception_type"),
         "started_at": as_time(execution.get("started_at")),
         "finished_at": as_time(execution.get("finished_at")),

@@ -26,13 +26,14 @@ def assertions_of(row: Fields) -> list[Fields]:
     )
 
 
-def episode_of(row: Fields, episode_id: str, secrets: Secrets) -> Fields:
+def episode_of(row: Fields, episode_id: str, base_url: str | None, secrets: Secrets) -> Fields:
     response, failed = as_dict(row.get("response")), has_failed(row)
     prompt = chat_or_text(json_text(as_dict(row.get("prompt")).get("raw") or ""))
     messages, calls = as_messages(prompt), list[Fields]()
     if (output := response.get("output")) is not None:
         milliseconds = None if response.get("cached") else row.get("latencyMs")
         call = {"finish_reason": response.get("finishReason"), "seconds": milliseconds and milliseconds / 1000}
+        call["source"] = {"base_url": base_url} if base_url else None
         calls.append(call | {"message": len(messages), "usage": _usage(response)})
         messages.append(_reply(output))
     grading = as_dict(row.get("gradingResult"))
@@ -81,9 +82,9 @@ def _reply(output: Any) -> Fields:
 
 
 def _usage(response: Fields) -> Fields | None:
-    """`cached` counts what promptfoo's own cache saved. Such a reply gives no split into prompt and completion."""
+    """A reply from promptfoo's own cache was not paid for, and seldom splits its tokens into prompt and completion."""
     tokens = as_dict(response.get("tokenUsage"))
-    usage: Fields = {"cost": response.get("cost") or None}
+    usage: Fields = {"cost": 0.0 if response.get("cached") else response.get("cost") or None}
     prompt, completion, details = (
         tokens.get("prompt"),
         tokens.get("completion"),

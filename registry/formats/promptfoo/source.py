@@ -11,7 +11,7 @@ from ....layout.values import as_dict, as_list, as_text
 from ...errors import InputError
 from ...ingest import Destination, Ending, Item, Note, Problem, Reported, RunDescription, Search, Source
 from ...records import LONE_REWARD, Episode, Secrets
-from ..foreign import MOST_WITH_DIRECTORIES, Fields, as_number, as_time, converting, digest, opening, present
+from ..foreign import MOST_WITH_DIRECTORIES, Fields, as_number, as_time, converting, digest, endpoint, opening, present
 from ..retries import Retries
 from .episodes import PASS, SCORE, assertions_of, episode_of, has_failed
 from .output import Column, Output
@@ -73,6 +73,11 @@ class _Run(Source):
                 found.append(as_dict(each["config"]))
         return found[0] if len(found) == 1 else {}
 
+    @cached_property
+    def _base_url(self) -> str | None:
+        url = as_text(self._provider_config().get("apiBaseUrl"))
+        return None if url is None or "{{" in url else endpoint(url)  # a template's value is not in the file
+
     def describe(self) -> RunDescription:
         header, column = self._output.header, self._column
         with converting("The file", _TOOL):
@@ -116,7 +121,7 @@ class _Run(Source):
 
     def _load(self, episode_id: str, number: int, row: Fields, into: Destination) -> Episode | None:
         with converting(f"Result {number}", _TOOL):
-            episode = Episode.from_dict(episode_of(row, episode_id, into.secrets))
+            episode = Episode.from_dict(episode_of(row, episode_id, self._base_url, into.secrets))
         episode.error = episode.traces[0].error
         return self._retries.place(episode, into)
 
