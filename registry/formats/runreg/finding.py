@@ -1,4 +1,4 @@
-"""Find the runs of a runreg store, or of a copy of part of one."""
+"""Find the runs of a runreg store, of a copy of part of one, or of an exported file."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -12,6 +12,7 @@ from ...errors import RunregError, StorageError
 from ...ingest import Search, Source
 from ...queries import run_directory_names
 from .database import SourceDatabase
+from .export_source import find_exports
 from .run_files import read_run
 from .source import StoredRun
 
@@ -19,7 +20,12 @@ _RUN_FILE = re.compile(rb'\s*\{\s*"format_version":\s*\d+,\s*"id":\s*"%s"' % RUN
 
 
 def find(path: Path, search: Search) -> Iterator[Source]:
-    """Yield a source for each run at or under `path`, which may be a root, a run's directory or one of its files."""
+    """Yield a source for each run at or under `path`: a root, a run's directory, one of its files, or an export."""
+    yield from _find_stored(path, search)
+    yield from find_exports(path, search)
+
+
+def _find_stored(path: Path, search: Search) -> Iterator[Source]:
     top = path.parent if path.name in RUN_FILES and _is_run_directory(path.parent) else path
     if not top.is_dir():
         return
