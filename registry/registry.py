@@ -74,12 +74,6 @@ class Registry(ReadWriter):
         settings = {"kind": kind, "tags": tags, "layout": layout, "config": config, "parent_run_id": parent_run_id}
         return self.open_runs.start({"env": env} | labels | settings | local_provenance())
 
-    def create_run(self, fields, *, secrets=None):  # SHIM
-        return self.open_runs.start(fields, secrets)
-
-    def reopen_run(self, run, *, secrets=None, changes=None):  # SHIM
-        return self.open_runs.take_over(self.get_run(run), secrets, changes)
-
     def resume_run(self, run: RunName) -> LiveRun:
         """Own a run again that has ended or crashed. Its open episodes are recorded as errors of type `crashed`.
 

@@ -23,6 +23,6 @@ def rescore(
     with Registry.open(root, db) as registry:
         code = run_and_report(ctx, registry, display, lambda: rescore_run(registry, run, settings, display))
         for new in display.runs if code == 0 else ():
-            command = ["runs", "compare", str(new.parent_run_id), new.id, *store_flags(registry, root, db)]
+            command = ["runs", "compare", str(new.rescores), new.id, *store_flags(registry, root, db)]
             output.note(f"To see what changed: {shlex.join(command)}")
     raise typer.Exit(code)

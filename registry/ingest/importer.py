@@ -137,7 +137,8 @@ class _Import:
             episodes = partial(registry.iter_episodes, run_id)
             blobs, remark = writer.blobs, self._report.add
             into = Destination(writer.run, writer.root, self._secrets, blobs.put, blobs.has, episodes, remark)
-            self._opened = writer, self._on_exit.enter_context(Stream(writer, self._refuse)), into
+            stream = self._on_exit.enter_context(Stream[Item](writer, self._refuse, ended_now=False))
+            self._opened = writer, stream, into
             if self._before:
                 writer.ownership.take_over()
             else:
@@ -172,12 +173,12 @@ class _Import:
         if stored:
             self._compare(item, stored)
             return
-        writer, stream, destination = self._open()
+        _, stream, destination = self._open()
         try:
             if (episode := item.load(destination)) is None:
                 self._redone += 1
             elif not self._would_displace(episode):
-                stream.add(item, writer.stamper.stamp(episode, ended_now=False))
+                stream.add(item, episode)
         except (InputError, OSError) as error:
             self._refuse(item, error)
 

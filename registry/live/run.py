@@ -81,10 +81,7 @@ class LiveRun:
         try:
             with Stream(self.writer, refuse) as stream:
                 for count, episode in enumerate(episodes, 1):
-                    try:
-                        stream.add(count, self.writer.stamper.stamp(episode))
-                    except InputError as error:
-                        refuse(count, error)
+                    stream.add(count, episode)
         except BaseException as error:
             if first := min(refused, default=None):
                 error.add_note(f"Before that, {len(refused)} were refused, first number {first}: {refused[first]}")
@@ -139,9 +136,6 @@ class LiveRun:
             for episode, builder in reversed(list(self._unfinished.values())):
                 if not episode.is_empty:
                     steps.callback(builder.finish, error=UNFINISHED)
-
-    def close(self, status, error, finished_at):  # SHIM
-        self.finish(status, error=error, finished_at=finished_at)
 
     def __enter__(self) -> Self:
         return self

@@ -2,7 +2,6 @@
 
 from ..queries import Reader
 from ..store import Store
-from .ownership import require_unowned
 
 
 class ReadWriter(Reader):
@@ -10,6 +9,3 @@ class ReadWriter(Reader):
 
     def __init__(self, store: Store) -> None:
         self.store: Store = store  # pyright: ignore[reportIncompatibleVariableOverride]
-
-    def require_unowned(self, run_id: str) -> None:  # SHIM
-        require_unowned(self.store, run_id)

@@ -39,6 +39,7 @@ from .reported import Reported, reported_by_source
 from .review import CORRECTED_REWARD, Entry, Exclusion, Label
 from .run import BraintrustLink, Ending, Run, Status, model_fields, tag_values, with_models
 from .scores import LONE_REWARD, Scores, counted, episode_reward, weighted_sum
+from .scoring import EXTRACTING, EXTRACTOR, SCORER_WARNINGS, Scoring, scorer_warnings, scoring_of
 from .secrets import REDACTED, Secrets, holds_stand_in, redacted_settings
 from .stored_form import stored_fields
 from .task import Task, hash_of_contents, hashed_text, task_hash

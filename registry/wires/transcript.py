@@ -14,7 +14,7 @@ def same_arguments(arguments: str | None) -> str:
     return str(arguments) if parsed is None else json.dumps(parsed, sort_keys=True)
 
 
-def _likeness(message: Message) -> object:
+def _fingerprint(message: Message) -> object:
     """What stays the same when a message is sent again. Its reasoning may not be."""
     content: Any = message.content or ""
     if not isinstance(content, str):
@@ -28,7 +28,7 @@ class Transcript(MessageTree):
     """`first` is the trace's first request, whose tools and settings are the trace's own."""
 
     def __init__(self, first: Request) -> None:
-        super().__init__(_likeness)
+        super().__init__(_fingerprint)
         self._last = first
         self._kept: dict[str, tuple[int, object]] = {}
         """For each response or conversation that the provider keeps, where it ends and its instructions."""
@@ -37,7 +37,7 @@ class Transcript(MessageTree):
     def add_prompt(self, request: Request) -> tuple[int, Json]:
         """Add what is new in a request. Return where its prompt ends, and what else changed since the call before."""
         messages, last = request.messages, self._last
-        instructions = _likeness(messages[0]) if messages and messages[0].role == "system" else None
+        instructions = _fingerprint(messages[0]) if messages and messages[0].role == "system" else None
         parent, given_before = self._kept.get(request.follows or "", (NO_PARENT, None))
         for message in messages:
             message.sampled = False if message.role == "assistant" else None

@@ -64,8 +64,10 @@ class ChatModel:
         for_training: bool,
     ) -> Reply:
         """Return the model's next message. `replies` are its earlier ones. Raises ModelError."""
-        turns = turns_of([message.to_openai() for message in messages], replies)
-        for position, message in enumerate(messages):
+        # A message in another provider's form may hold several tool results, each of which is sent as a message.
+        sent = [(message, each) for message in messages for each in message.to_openai_messages()]
+        turns = turns_of([each for _, each in sent], replies)
+        for position, (message, _) in enumerate(sent):
             if message.extra and message.extra.get("is_error"):
                 turns[position] = turns[position]._replace(is_error=True)
         functions = [{"type": "function", "function": tool} for tool in tools]

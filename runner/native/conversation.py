@@ -8,7 +8,7 @@ from typing import Any
 from ...layout.values import as_list
 from ...registry.records import Call, Episode, Failure, Message, Task, TokenContext, Trace
 from ...registry.wires import ModelError, Reply
-from ..scheduling.engine import SaveStep
+from ..scheduling.engine import SaveEvent
 from ..taskset import Agents, Prompt, Rollout, Seat
 from .checkpoints import Checkpoints
 from .roles import Role
@@ -24,10 +24,10 @@ class Attempt:
     """An episode that is being played or scored."""
 
     def __init__(
-        self, task: Task, rollout: int, roles: dict[str, Role], respond: Respond | None, save_step: SaveStep | None
+        self, task: Task, rollout: int, roles: dict[str, Role], respond: Respond | None, save_event: SaveEvent | None
     ) -> None:
         self.episode = Episode(task=task, rollout=rollout, started_at=datetime.now(UTC))
-        self._save_step = save_step
+        self._save_event = save_event
         self._checkpoints: Checkpoints | None = None
         self.task = Task.model_validate(task)
         """The taskset's copy, so that nothing it does changes what is recorded or what other rollouts see."""
@@ -42,8 +42,8 @@ class Attempt:
 
     async def checkpoint(self, *, goes_on: bool) -> None:
         """Save the episode so far, once it `goes_on` past its first turn for any reason but scoring."""
-        if self._save_step and (self._checkpoints or (goes_on and not self.is_scoring)):
-            self._checkpoints = self._checkpoints or Checkpoints(self.episode, self._save_step)
+        if self._save_event and (self._checkpoints or (goes_on and not self.is_scoring)):
+            self._checkpoints = self._checkpoints or Checkpoints(self.episode, self._save_event)
             await self._checkpoints.save([rollout.trace for rollout in self.rollouts])
 
     def begin_scoring(self) -> None:

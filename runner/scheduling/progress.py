@@ -5,7 +5,10 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ...registry.records import Episode, Run, Trace, Usage
+from ...layout.numbers import dollars
+from ...registry import Registry
+from ...registry.queries import answers_missing
+from ...registry.records import Episode, Run, Trace, Usage, scoring_of
 from ..config.model import EvalConfig
 from ..scorers import Review
 
@@ -26,9 +29,25 @@ class Progress:
     causes: Counter[str] = field(default_factory=Counter[str])
     pause_left: float = 0.0
     """The seconds for which calls are held back by a provider's rate limit."""
-    review: Review = field(default_factory=Review)
+    review: Review = field(init=False)
     _without_tokens: str | None = None
     _without_cost: str | None = None
+
+    def __post_init__(self) -> None:
+        self.review = Review(self.run)
+
+    def warnings(self, registry: Registry, store_flags: list[str] | None = None) -> list[str]:
+        """What to tell the user of the scoring, once the run has ended. `store_flags` name the store in a command."""
+        run, store = self.run, registry.store
+        if not scoring_of(run).scorers or run.status == "failed":
+            return []
+        missing, searched = answers_missing(registry, run.id)
+        found = [f"No answer was found in {missing:,} of {searched:,} replies, and they scored 0."] if missing else []
+        if store.root is None:
+            store_flags = None
+        elif store_flags is None:
+            store_flags = ["--root", str(store.root.path), "--db", store.label]
+        return found + [warning.text(run, store_flags) for warning in self.review.warnings()]
 
     @property
     def mean_reward(self) -> float | None:
@@ -66,7 +85,7 @@ class Progress:
                 return f"A reply of {self._without_tokens} had no token counts, so --max-total-tokens cannot be kept."
         if config.max_cost is not None:
             if self.cost >= config.max_cost:
-                return f"It cost ${self.cost:.4f}, and --max-cost is ${config.max_cost:g}."
+                return f"It cost {dollars(self.cost)}, and --max-cost is {dollars(config.max_cost)}."
             if self._without_cost:
                 return f"The cost of {self._without_cost} is unknown, so --max-cost cannot be kept. Give its price."
         return None

@@ -47,8 +47,6 @@ class Recorder:
         await self._settled(pending.submission)
         opened.wait(pending)
 
-    save_step = save_event  # SHIM
-
     async def aclose(self) -> None:
         """Commit what cancelled callers have left in the queue."""
         await self._in_thread(self._writer.appender.flush)

@@ -5,10 +5,11 @@ import logging
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 from ...layout.errors import RunregError
 from ...registry import LiveRun, Registry
+from ...registry.recording import change_run
 from ...registry.records import Failure, Run, Status, Task
 from ..config.model import EvalConfig
 from .engine import Engine
@@ -36,7 +37,7 @@ class Schedule:
 
     def __post_init__(self) -> None:
         self._recorder = Recorder(self.run, grouped=self.engine.scores_groups, is_replay=self.is_replay)
-        self.engine.save_step = None if self.is_replay else self._recorder.save_step
+        self.engine.save_event = None if self.is_replay else self._recorder.save_event
         self._slots = asyncio.Semaphore(self.config.max_concurrent)
         self._running: set[asyncio.Task[None]] = set()
         self._failure: Exception | None = None
@@ -62,7 +63,7 @@ class Schedule:
         if self._failure:
             raise self._failure
         if self.observer is None:  # an observer reports for itself, and knows how its user names the store
-            for warning in await asyncio.to_thread(self.progress.review.warnings, self.registry, self.progress.run):
+            for warning in await asyncio.to_thread(self.progress.warnings, self.registry):
                 log.warning("%s", warning)
         return self.progress.run
 
@@ -122,7 +123,8 @@ class Schedule:
             running.cancel()
         await self._recorder.aclose()
         try:
-            await asyncio.to_thread(self.run.close, status, error, finished_at or datetime.now(UTC))
+            await asyncio.to_thread(self.run.finish, status, error=error, finished_at=finished_at)
+            await asyncio.to_thread(self._store_warnings)
             self.progress.run = await asyncio.to_thread(self.registry.get_run, self.run.id)
         except RunregError as failure:
             if self._failure is None:  # otherwise the first failure is the cause, and this its echo
@@ -130,6 +132,11 @@ class Schedule:
             self._failure.add_note(f"Closing the run failed too: {failure}")
             self.progress.run = self.progress.run.model_copy(update={"status": "failed"})
         self._report()
+
+    def _store_warnings(self) -> None:
+        """Keep the doubts about the scorer with the run, for `runs show`."""
+        if review := self.progress.review.to_store(self.progress.run):
+            change_run(self.registry.store, self.run.id, lambda run: {"resolved": (run.resolved or {}) | review})
 
     async def _report_waits(self) -> None:
         """Keep the observer informed while a rate limit lets nothing be committed."""

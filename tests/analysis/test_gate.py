@@ -16,7 +16,7 @@ def gated(memory, record):
 
 def stopped(registry, tasks, status="interrupted", **fields):
     """Records a run that passes its first tasks and then ends so."""
-    run = registry.create_run({"experiment": "exp", "layout": "packed", **fields})
+    run = registry.open_runs.start({"experiment": "exp", "layout": "packed", **fields})
     run.record_many({"task": {"id": f"t{n}", "prompt": f"Do t{n}."}, "traces": [scored()]} for n in range(tasks))
     run.finish(status)
     return run.id

@@ -197,7 +197,7 @@ def move_to_another_host(place, *, silent):
 def test_a_killed_run_is_crashed_at_once_on_its_host(registry, owner):
     assert registry.get_run(owner.run_id).status == "running"
     with pytest.raises(ConflictError, match=f"process {owner.pid}"):
-        registry.reopen_run(owner.run_id)
+        registry.open_runs.take_over(registry.get_run(owner.run_id))
     owner.send_signal(signal.SIGKILL)
     os.waitid(os.P_PID, owner.pid, os.WEXITED | os.WNOWAIT)  # dead, though nobody has collected it yet
     assert registry.get_run(owner.run_id).status == "crashed"
@@ -210,11 +210,11 @@ def test_an_owner_that_was_taken_for_dead_cannot_commit_once_another_has_the_run
     move_to_another_host(place, silent=False)
     assert place.execute("select status from runs") == [("running",)]
     with pytest.raises(ConflictError, match="on elsewhere"):
-        registry.reopen_run(owner.run_id)
+        registry.open_runs.take_over(registry.get_run(owner.run_id))
 
     move_to_another_host(place, silent=True)
     assert place.execute("select status from runs") == [("crashed",)]
-    with registry.reopen_run(owner.run_id) as run:
+    with registry.open_runs.take_over(registry.get_run(owner.run_id)) as run:
         assert "taken over" in owner.communicate("go on\n")[1]
         assert registry.get_run(run.id).status == "running"
     assert [episode.task.id for episode in assert_one_identity(registry, run.id)] == ["first"]

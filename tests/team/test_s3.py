@@ -125,7 +125,7 @@ def test_no_row_names_a_blob_that_the_bucket_did_not_take(sqlite_place, bucket):
             episode.attach("a.bin", b"lost")
     assert sqlite_place.execute("select count(*) from artifact_rows") == [(0,)]
     with sqlite_place.open() as registry, pytest.raises(StorageError, match="no such bucket"):
-        registry.reopen_run(run.id)
+        registry.open_runs.take_over(registry.get_run(run.id))
 
 
 def test_a_forked_process_is_refused_and_does_not_hang(sqlite_place, bucket):

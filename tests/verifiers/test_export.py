@@ -139,7 +139,7 @@ def test_a_run_ends_as_its_latest_export_says_in_any_order(tmp_path, order, is_r
         run.record(Episode(task="b", error="refused"))
         run.close("interrupted", "Stopped.", datetime(2030, 1, 1, tzinfo=UTC))
         export_verifiers(first, run.id, tmp_path / "old")
-        run = first.reopen_run(run.id)
+        run = first.open_runs.take_over(first.get_run(run.id))
         if is_redone:
             run.record(Episode(task="b", rollout=0, traces=[scored()]))
         run.close("completed", None, end := datetime(2030, 1, 2, tzinfo=UTC))

@@ -110,7 +110,7 @@ def test_markup_stays_text_on_every_page_and_remote_images_are_not_fetched(local
     labels = {"experiment": MARKUP, "model": MARKUP, "env": MARKUP, "tags": {"a": MARKUP}, "braintrust": link}
     runs = []
     for reward in (0, 1):
-        with registry.create_run(labels | {"config": {MARKUP: MARKUP * reward}}) as run:
+        with registry.open_runs.start(labels | {"config": {MARKUP: MARKUP * reward}}) as run:
             run.record(Episode(task=MARKUP, error=MARKUP))
             with run.episode({"id": MARKUP, "answer": MARKUP}) as episode:
                 episode.add_trace(Trace(agent=MARKUP, messages=messages, rewards={MARKUP: reward}))

@@ -23,7 +23,7 @@ from support.viewer import answered, image, png, viewing
 
 
 def record(registry, episodes, experiment="sums", **fields):
-    with registry.create_run({"experiment": experiment, "layout": "packed", **fields}) as run:
+    with registry.open_runs.start({"experiment": experiment, "layout": "packed", **fields}) as run:
         return run.id, [run.record(episode).id for episode in episodes]
 
 
