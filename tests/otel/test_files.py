@@ -8,6 +8,7 @@ import pytest
 
 from runreg.layout.compression import zstd
 from runreg.registry import Registry, import_paths
+from runreg.registry.formats.otel import archived_spans
 
 from support import otlp
 from support.otlp import episode, request, write_lines
@@ -44,8 +45,24 @@ def outcomes(registry, report):
         gzip.compress(LINES.encode(), mtime=0),
         zstd.compress(LINES.encode()),
         framed(map(zstd.compress, LINES.encode().splitlines())),
+        json.dumps(otlp.with_unknown_fields(REQUESTS), indent=1).encode(),
+        LINES.replace("resourceSpans", "batches").replace("scopeSpans", "instrumentationLibrarySpans").encode(),
+        "".join(json.dumps({"trace": each, "metrics": {}}) + "\n" for each in REQUESTS).encode(),
     ],
-    ids=["lines", "windows", "utf-16", "metrics", "indented", "list", "gzip", "zstd", "zstd-frames"],
+    ids=[
+        "lines",
+        "windows",
+        "utf-16",
+        "metrics",
+        "indented",
+        "list",
+        "gzip",
+        "zstd",
+        "zstd-frames",
+        "unknown-fields",
+        "grafana",
+        "tempo-2",
+    ],
 )
 def test_json_is_read_however_it_was_saved(memory, tmp_path, data):
     (tmp_path / "traces.json").write_bytes(data)
@@ -83,6 +100,27 @@ def test_each_experiment_in_each_file_is_a_run_and_rotated_parts_are_one_file(me
     assert [(run.experiment, run.model, run.input_tokens) for run in runs] == [
         *(("agent", "m", 40), ("other", "m", 20), ("agent", "m", 20))
     ]
+
+
+def test_launches_are_separate_runs_unless_they_name_the_same_run(registry, tmp_path):
+    def launch(number, name=None):
+        return request(episode(number, reward=number % 2), {"service.instance.id": str(number), "runreg.run": name})
+
+    (source := tmp_path / "source").mkdir()
+    write_lines(source / "a.json", launch(1), launch(2), launch(3, "both"))
+    write_lines(source / "b.json", launch(4, "both"))
+
+    assert outcomes(registry, import_paths(registry, source)) == [[("t", 1)], [("t", 0)], [("t", 1), ("t", 0)]]
+    assert [run.added for run in import_paths(registry, source).runs] == [0, 0, 0]
+
+
+def test_no_command_line_or_header_is_stored(registry, place, tmp_path_factory):
+    spans = [otlp.span(1, None, otlp.chat("a", "b") | otlp.COMMAND_LINES | otlp.HEADERS)]
+    path = write_lines(tmp_path_factory.mktemp("source") / "traces.json", request(spans, otlp.COMMAND_LINES))
+    (recorded,) = registry.episodes(import_paths(registry, path).runs[0].id)
+
+    archive = repr(archived_spans(recorded, registry.store.root.blobs.get)).encode()
+    assert otlp.PLAIN_SECRET.encode() not in b"".join([archive, recorded.to_json(), *place.files().values()])
 
 
 def test_a_trace_that_has_grown_supersedes_its_episode(registry, tmp_path):

@@ -6,6 +6,20 @@ import json
 from . import PROJECT
 
 SAMPLES = PROJECT / "tests" / "otel" / "samples"
+PLAIN_SECRET = "open-sesame"
+"""Too short and too plain for any rule to know as a secret."""
+COMMAND_LINES = {
+    "process.command_args": ["agent", "-k", PLAIN_SECRET],
+    "process.command_line": f"agent -k {PLAIN_SECRET}",
+    "process.title": f"agent -k {PLAIN_SECRET}",
+    "process.environment_variable.DOOR": PLAIN_SECRET,
+    "container.command_args": ["-k", PLAIN_SECRET],
+}
+HEADERS = {
+    "ai.request.headers.x-portkey-virtual-key": PLAIN_SECRET,
+    "llm.invocation_parameters": json.dumps({"extra_headers": {"x-api-key": PLAIN_SECRET}}),
+    "input.value": json.dumps({"model": "m", "extra_headers": {"Authorization": PLAIN_SECRET}}),
+}
 START = 1_750_000_000
 
 
@@ -59,6 +73,13 @@ def episode(trace=1, task="t", reward=1.0, model="m"):
 def request(spans, resource=()):
     described = {"attributes": attributes({"service.name": "agent"} | dict(resource))}
     return {"resourceSpans": [{"resource": described, "scopeSpans": [{"spans": list(spans)}]}]}
+
+
+def with_unknown_fields(given):
+    """Put a field of some later version of OTLP first in every object."""
+    if isinstance(given, dict):
+        return {"future": {"a": [1]}} | {name: with_unknown_fields(item) for name, item in given.items()}
+    return list(map(with_unknown_fields, given)) if isinstance(given, list) else given
 
 
 def write_lines(path, *requests):

@@ -12,34 +12,23 @@ from ....layout.compression import zstd
 from ....layout.values import as_dict
 from ...records import LONE_REWARD, Agent, Artifact, Episode, Failure, Task, Trace
 from ...wires import Json, Request
-from . import genai, openinference
-from .exchange import Exchange, failure_of
-from .openinference import KIND
-from .spans import CONTENT, REWARD, TASK, Span, moment
-from .traces import TOOL_CALL_ID, ModelCall, TraceBuilder
+from .conventions import MODEL, NOT_GENERATION, TOOL, agent_name, operation, read_exchange, read_tool_use
+from .exchange import ModelCall, failure_of
+from .repeats import distinct_calls, repeated_tools
+from .secrets import without_command_line
+from .spans import REWARD, TASK, Span, moment
+from .traces import TraceBuilder
 
 FORMAT = "otel"
 ARCHIVE = "spans.jsonl.zst"
 """The artifact with every span as it came, from which the episode is made again when another arrives."""
 
-_OPERATION = (KIND, "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind")
-_MODEL = {"llm", "chat", "text_completion", "generate_content", "completion", "responses"}
-_TOOL = {"tool", "execute_tool"}
-_NOT_GENERATION = {"embedding", "embeddings", "reranker", "rerank", "retriever", "retrieval"}
-
-
-def _operation(span: Span) -> str:
-    """Say what a span does. Early conventions had no attribute for it."""
-    names_model = span.get("gen_ai.request.model", "llm.model_name")
-    return (
-        span.text(*_OPERATION) or ("tool" if span.get("gen_ai.tool.name") else "llm" if names_model else "")
-    ).lower()
-
-
-def _exchange(span: Span) -> Exchange:
-    exchange = genai.read_exchange(span)
-    exchange.fill_from(openinference.read_exchange(span))
-    return exchange
+RUN_NAME = "runreg.run"
+_LAUNCH = (
+    *("service.instance.id", "process.pid", "process.creation.time", "host.name", "host.id", "container.id"),
+    *("k8s.pod.uid", "k8s.pod.name", "k8s.job.uid", "faas.instance", "cicd.pipeline.run.id"),
+)
+"""The attributes of a resource that tell one launch of a program from another."""
 
 
 class SpanTree:
@@ -87,28 +76,33 @@ class SpanTree:
         """The model calls, by span id. Only the innermost span counts: those around it repeat or add up its tokens."""
         found: dict[str, ModelCall] = {}
         for span in self._spans.values():
-            if (operation := _operation(span)) not in _NOT_GENERATION | _TOOL:
-                exchange = _exchange(span)
-                if operation in _MODEL or exchange.usage:  # such as an agent that runs elsewhere
+            if (kind := operation(span)) not in NOT_GENERATION | TOOL:
+                exchange = read_exchange(span)
+                if kind in MODEL or exchange.usage:  # such as an agent that runs elsewhere
                     found[span.span_id] = ModelCall(span, exchange)
         outer = {above.span_id for call in found.values() for above in self._covering(call.span)}
         calls = {span_id: call for span_id, call in found.items() if span_id not in outer}
         inside = defaultdict[str, list[ModelCall]](list)
         for call in calls.values():
             for above in self._covering(call.span):
-                if _operation(above) in _MODEL:
+                if operation(above) in MODEL:
                     inside[above.span_id].append(call)
         for span_id, tries in inside.items():  # a framework's span may have the messages, and the SDK's the tokens
             if len(answered := [call for call in tries if not failure_of(call.span)]) <= 1:
                 (answered or tries)[-1].exchange.fill_from(found[span_id].exchange)
-        return calls
+        return distinct_calls(calls, lambda span: len(list(self._ancestors(span))))
+
+    @property
+    def unread(self) -> Counter[str]:
+        """How many calls of each instrumentation have content that gave no messages."""
+        return Counter(call.span.scope for call in self.calls.values() if call.exchange.is_unread)
 
     def _covering(self, span: Span) -> Iterator[Span]:
         """Yield the ancestors whose tokens may include a call's. A model's do not include those of a tool's calls."""
         is_in_tool = False
         for above in self._ancestors(span):
-            is_in_tool = is_in_tool or _operation(above) in _TOOL
-            if not (is_in_tool and _operation(above) in _MODEL):
+            is_in_tool = is_in_tool or operation(above) in TOOL
+            if not (is_in_tool and operation(above) in MODEL):
                 yield above
 
     @cached_property
@@ -121,10 +115,10 @@ class SpanTree:
     def _agent(self, span: Span) -> tuple[str, bool]:
         """Return the name of the agent that a span belongs to, and whether that acts, as opposed to judging."""
         for holder in (span, *self._ancestors(span)):
-            name, operation = holder.text("gen_ai.agent.name", "agent.name"), _operation(holder)
-            if operation in ("evaluator", "guardrail"):
-                return name or holder.name or operation, False
-            if name or (operation == "agent" and holder.name):
+            name, kind = agent_name(holder), operation(holder)
+            if kind in ("evaluator", "guardrail"):
+                return name or holder.name or kind, False
+            if name or (kind == "agent" and holder.name):
                 return name or holder.name, True
         return "agent", True
 
@@ -142,18 +136,20 @@ class SpanTree:
             latest[name] = builders[name, used]
             return latest[name]
 
+        tools = [span for span in self._spans.values() if operation(span) in TOOL and not self._repeats_parent(span)]
+        tool_ids = {span.span_id for span in tools} - repeated_tools(tools)
         for span in self._spans.values():
             if call := self.calls.get(span.span_id):
                 builder_for(span, call).add_call(call)
-            elif _operation(span) in _TOOL and not self._repeats_parent(span):
-                name, call_id = self._agent(span)[0], span.text(*TOOL_CALL_ID)
-                asker = next((each for each in builders.values() if call_id and each.awaits(call_id)), None)
-                (asker or latest.get(name) or builder_for(span, firsts.get(name))).add_tool(span)
+            elif span.span_id in tool_ids:
+                name, use = self._agent(span)[0], read_tool_use(span)
+                asker = next((each for each in builders.values() if use.call_id and each.awaits(use.call_id)), None)
+                (asker or latest.get(name) or builder_for(span, firsts.get(name))).add_tool(span, use)
         return sorted((each.finish() for each in builders.values()), key=lambda trace: not trace.agent.trainable)
 
     def _repeats_parent(self, span: Span) -> bool:
         """Whether a tool span lies right inside another, as when two libraries trace one tool."""
-        return _operation(next(self._ancestors(span), span)) in _TOOL and span.parent_id in self._spans
+        return operation(next(self._ancestors(span), span)) in TOOL and span.parent_id in self._spans
 
     def episode(self, put: Callable[[bytes], str], earlier: Episode | None = None) -> Episode:
         """Make the episode. `put` stores a blob. It takes the place of `earlier`, which was made of fewer spans."""
@@ -164,6 +160,7 @@ class SpanTree:
         rewards, error = self._outcome()
         has_prompt = any(message.role == "user" for trace in traces[:1] for message in trace.prompt())
         dropped = sum(span.dropped_attributes for span in self._spans.values())
+        counts = {"dropped_attributes": dropped, "unread_calls": self.unread.total()}
         archive = zstd.compress(b"\n".join(span.to_json() for span in self._given))
         episode = Episode(
             id=self.episode_id,
@@ -174,7 +171,7 @@ class SpanTree:
             finished_at=moment(head.end if self.root else max(span.end for span in self._spans.values())),
             rewards=rewards,
             artifacts=[Artifact(name=ARCHIVE, sha256=put(archive), bytes=len(archive), media_type="application/zstd")],
-            info={"dropped_attributes": dropped} if dropped else {},
+            info={name: count for name, count in counts.items() if count},
             source=self._source(as_dict(earlier and earlier.source).get("version", 0) + 1),
             traces=traces,
         )
@@ -200,8 +197,8 @@ class SpanTree:
         spans: list[Json] = []
         for span in self._spans.values():
             fields = vars(span) | {"resource": span.resource != self.head.resource and span.resource}
-            if _operation(span) in _MODEL:
-                attributes = {name: value for name, value in span.attributes.items() if not CONTENT.match(name)}
+            if operation(span) in MODEL:
+                attributes = {name: value for name, value in span.attributes.items() if not span.holds_content(name)}
                 events = [event for event in span.events if not event["name"].startswith(("gen_ai.", "llm.content."))]
                 fields |= {"attributes": attributes, "events": events}
             spans.append({name: value for name, value in fields.items() if value and name not in ("trace_id", "key")})
@@ -218,12 +215,23 @@ def label(head: Span, *names: str) -> str | None:
 def run_fields(head: Span) -> dict[str, Any]:
     """Describe the run of a trace. Traces with the same `source.group` may share one."""
     experiment = label(head, "runreg.experiment", "service.name") or "default"
-    tags = {name: value for name in ("runreg.run", "service.version") if (value := label(head, name))}
-    group = hashlib.sha256(codec.dumps([experiment, tags])).hexdigest()[:32]
+    tags = {name: value for name in (RUN_NAME, "service.version") if (value := label(head, name))}
+    launch = [] if RUN_NAME in tags else [(name, str(head.resource[name])) for name in _LAUNCH if name in head.resource]
+    group = hashlib.sha256(codec.dumps([experiment, tags, *map(list, launch)])).hexdigest()[:32]
     return {"experiment": experiment, "tags": tags, "source": {"format": FORMAT, "group": group}}
+
+
+def unread_note(unread: Counter[str]) -> str:
+    """Describe the calls that `SpanTree.unread` counted."""
+    scopes = ", ".join(f"{scope or 'unnamed':.80}" for scope in sorted(unread))
+    return (
+        f"could not read the messages of {unread.total():,} of its model spans (instrumentation: {scopes}). "
+        f"Their tokens count, and each episode's {ARCHIVE} has the spans whole."
+    )
 
 
 def archived_spans(episode: Episode, get: Callable[[str], bytes]) -> list[Span]:
     """Return the spans that an episode was made of. `get` reads a blob."""
     archives = (get(artifact.sha256) for artifact in episode.artifacts if artifact.name == ARCHIVE)
-    return [Span.from_json(line) for archive in archives for line in zstd.decompress(archive).split(b"\n")]
+    lines = (line for archive in archives for line in zstd.decompress(archive).split(b"\n"))
+    return [without_command_line(Span.from_json(line)) for line in lines]  # an archive of release 2 may have one

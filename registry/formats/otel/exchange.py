@@ -7,6 +7,7 @@ from typing import Any
 from ....layout.values import as_dict
 from ...records import Failure, Message, Usage
 from ...wires import Answer, Json, Request, finish_reason
+from ...wires.requests import tool_definition
 from .spans import Span
 
 
@@ -15,11 +16,39 @@ class Exchange(Answer):
     """An answer, with what was asked."""
 
     request: Request = field(default_factory=Request)
+    is_unread: bool = False
+    """Whether the span has content in a form that gave no messages."""
 
     def fill_from(self, other: "Exchange") -> None:
         """Take what this lacks from another account of the same call."""
+        if self.is_unread and other.request.messages and not other.is_unread:
+            self.request.messages, self.replies = other.request.messages, other.replies or self.replies
+            self.is_unread = False
+        is_unread = self.is_unread or (other.is_unread and not self.request.messages)
+        if self.usage and other.usage and _counts(self.usage) == _counts(other.usage):
+            self.usage = other.usage.model_copy(update=self.usage.model_dump(exclude_none=True))
         for ours, theirs in ((self.request, other.request), (self, other)):
             vars(ours).update({name: value for name, value in vars(theirs).items() if not getattr(ours, name)})
+        self.is_unread = is_unread
+
+
+@dataclass
+class ModelCall:
+    span: Span
+    exchange: Exchange
+
+    @property
+    def model(self) -> str | None:
+        return self.exchange.request.model or self.exchange.served_model
+
+
+def _counts(usage: Usage) -> tuple[int | None, int | None]:
+    return usage.input_tokens, usage.output_tokens
+
+
+def definition_of(tool: Json) -> Json:
+    """Read a tool's definition. The Vercel AI SDK has its parameters under `inputSchema`."""
+    return tool_definition({"parameters" if name == "inputSchema" else name: value for name, value in tool.items()})
 
 
 def usage_in(span: Span, names: Mapping[str, Sequence[str]]) -> Usage | None:

@@ -24,7 +24,12 @@ from .otlp import Decoded, decode, read_document
 
 Reader = Callable[[], Decoded]
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
-_JSON = re.compile(r'\s*(\[\s*)?\{\s*"resource(Spans|Logs|Metrics)"\s*:')
+_UNKNOWN_FIELD = r'\s*"[^"]*"\s*:\s*(?>"(?:[^"\\]|\\.)*+"|[\w.+-]+|\{[^{}]*\}|\[[^\[\]]*\])\s*,'
+_FIRST_KNOWN_FIELD = (
+    r'\s*"resource(Spans|Logs|Metrics)"\s*:'
+    r'|\s*"batches"\s*:\s*\[\s*\{\s*"(resource|scopeSpans|instrumentationLibrarySpans)"'  # Tempo's
+)
+_JSON = re.compile(rf'\s*(\[\s*)?\{{(\s*"trace"\s*:\s*\{{)?({_UNKNOWN_FIELD})*?({_FIRST_KNOWN_FIELD})')
 _IN_ANY_LINE = re.compile(r'\n\{\s*"resource(Spans|Logs)"\s*:')  # the first may be damaged
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _OPENING_BYTES = 2**16

@@ -14,9 +14,9 @@ from typing import Any
 from ....layout.values import as_dict, as_list, as_text
 from ...records import Message
 from ...wires import Json, Request
-from ...wires.requests import chat_message, image_part, tool_definition, tool_result
+from ...wires.requests import chat_message, image_part, tool_result
 from ...wires.wire import dicts, joined, parts_of
-from .exchange import Exchange, one_turn, reason_of, usage_in
+from .exchange import Exchange, definition_of, one_turn, reason_of, usage_in
 from .spans import Span, parsed, unflattened
 
 
@@ -29,13 +29,17 @@ _USAGE = {
     "completion_tokens": _usage_names("output_tokens", "completion_tokens"),
     "total_tokens": _usage_names("total_tokens"),
     "cached_input_tokens": _usage_names(
-        "cache_read.input_tokens", "cache_read_input_tokens", "input_tokens.cached", "details.cache_read_tokens"
+        *("cache_read.input_tokens", "cache_read_input_tokens", "cache_read_tokens", "details.cache_read_tokens"),
+        *("input_tokens.cached", "cached_tokens", "cached_input_tokens", "input_tokens_details.cached_tokens"),
     ),
     "cache_write_tokens": _usage_names(
-        *("cache_write.input_tokens", "cache_creation.input_tokens", "cache_creation_input_tokens"),
-        "details.cache_write_tokens",
+        *("cache_write.input_tokens", "cache_write_input_tokens", "cache_write_tokens", "details.cache_write_tokens"),
+        *("cache_creation.input_tokens", "cache_creation_input_tokens", "cache_creation_tokens"),
+        "input_tokens.cache_write",
     ),
-    "reasoning_tokens": _usage_names("reasoning.output_tokens", "reasoning_tokens", "details.reasoning_tokens"),
+    "reasoning_tokens": _usage_names(
+        "reasoning.output_tokens", "reasoning_tokens", "details.reasoning_tokens", "output_tokens.reasoning"
+    ),
     "cost": _usage_names("cost"),
     "service_tier": ("openai.response.service_tier", "gen_ai.openai.response.service_tier"),
 }
@@ -46,17 +50,26 @@ _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|developer|user|assistant|tool)\.me
 _DETAIL_EVENTS = ("gen_ai.client.inference.operation.details", "gen_ai.content.prompt", "gen_ai.content.completion")
 
 
-def read_exchange(span: Span) -> Exchange:
+def with_details(span: Span) -> Span:
+    """Give a span the attributes that were sent on an event in their place."""
     for event in span.events:
         if event["name"] in _DETAIL_EVENTS:
             span = replace(span, attributes=as_dict(event.get("body")) | event["attributes"] | span.attributes)
+    return span
+
+
+def read_exchange(span: Span) -> Exchange:
     events = list(_message_events(span))
-    given = _listed(span, "gen_ai.input.messages", "gen_ai.prompt", "user")
+    given = _listed(span, "gen_ai.input.messages", "gen_ai.prompt")
     given = given or [body for name, body in events if name != "gen_ai.choice" and body.keys() != {"role"}]
     instructions = parsed(span.get("gen_ai.system_instructions"))
-    if instructions and not (given and given[0].get("role") == "system"):
+    if (
+        instructions
+        and (given or not span.get("gen_ai.input.messages"))
+        and not (given and given[0].get("role") == "system")
+    ):
         given.insert(0, {"role": "system", "parts": instructions})
-    choices = _listed(span, "gen_ai.output.messages", "gen_ai.completion", "assistant")
+    choices = _listed(span, "gen_ai.output.messages", "gen_ai.completion")
     choices = choices or [
         as_dict(parsed(body.get("message"))) | body for name, body in events if name == "gen_ai.choice"
     ]
@@ -86,13 +99,22 @@ def _says_something(message: Message) -> bool:
     return message.content is not None or bool(message.tool_calls or message.reasoning or message.extra)
 
 
-def _listed(span: Span, name: str, old_name: str, role: str) -> list[Json]:
-    """Return the messages in an attribute. Text that holds none, as when it was cut short, is one message."""
-    given = parsed(span.get(name, old_name))
-    given = as_dict(given).get("messages", given)
-    if not given:
-        return dicts(unflattened(span.attributes, old_name))
-    return dicts(given) or [as_dict(given) if "role" in as_dict(given) else {"role": role, "content": given}]
+def _listed(span: Span, name: str, old_name: str) -> list[Json]:
+    return listed(span.get(name, old_name)) or dicts(unflattened(span.attributes, old_name))
+
+
+def listed(value: Any) -> list[Json]:
+    """Return the messages in an attribute's value, or none if the value has another form."""
+    given = parsed(value)
+    given = next((given[name] for name in ("messages", "message") if name in as_dict(given)), given)
+    if "role" in as_dict(given):
+        return [given]
+    messages = dicts(given)
+    return messages if all({"role", "parts", "content"} & message.keys() for message in messages) else []
+
+
+def plain_message(role: str, content: Any) -> Message:
+    return chat_message({"role": role, "content": content})
 
 
 def _message_events(span: Span) -> Iterator[tuple[str, Json]]:
@@ -110,7 +132,7 @@ def _tools(span: Span) -> list[Json]:
     tools = dicts(parsed(span.get("gen_ai.tool.definitions")))
     for function in dicts(unflattened(span.attributes, "llm.request.functions")):
         tools.append({name: parsed(value) for name, value in function.items()})
-    return list(map(tool_definition, tools))
+    return list(map(definition_of, tools))
 
 
 def _messages(fields: Json) -> Iterator[Message]:

@@ -1,16 +1,18 @@
 """OpenInference's conventions: messages as numbered attributes, and often the request and the response as they were."""
 
-from contextlib import suppress
+from typing import Any
 
 from ....layout.values import as_dict, as_list, as_text
 from ...records import Message
-from ...wires import WIRES, Api, Json, ModelError, Request, read_body, read_request
+from ...wires import Json, Request
 from ...wires.requests import chat_message, image_part, settings_of, tool_definition
 from ...wires.wire import dicts, joined
+from . import bodies
 from .exchange import Exchange, one_turn, reason_of, usage_in
 from .spans import Span, parsed, unflattened
 
 KIND = "openinference.span.kind"
+HIDDEN = "__REDACTED__"
 _USAGE = {
     "prompt_tokens": ("llm.token_count.prompt",),
     "completion_tokens": ("llm.token_count.completion",),
@@ -24,29 +26,24 @@ _USAGE = {
 
 def read_exchange(span: Span) -> Exchange:
     """Prefer the bodies, since an SDK keeps only 128 attributes of a span, which a long conversation outgrows."""
-    exchange = _from_bodies(span)
-    exchange.fill_from(_from_attributes(span))
-    if span.get(KIND) == "LLM" and span.get("input.value") != "__REDACTED__":  # a model without a chat template
-        prompts = as_list(span.get("llm.prompts")) or [span.get("llm.prompts.0.prompt.text", "input.value")]
-        reply = span.text("llm.choices.0.completion.text", "output.value")
-        plain = Request(messages=[Message.user(text) for text in prompts if as_text(text)])
-        exchange.fill_from(Exchange([Message(role="assistant", content=reply)] if reply else [], request=plain))
-    if exchange.finish_reason == "stop" and exchange.replies and exchange.replies[0].tool_calls:
-        exchange.finish_reason = "tool_calls"
-    return exchange
-
-
-def _from_bodies(span: Span) -> Exchange:
     asked, answer = (as_dict(parsed(span.get(name))) for name in ("input.value", "output.value"))
-    api: Api = "anthropic" if span.get("llm.system") == "anthropic" else "responses" if "input" in asked else "chat"
-    exchange, messages = Exchange(), as_list(asked.get("messages"))
-    is_chat = messages and all("role" in as_dict(item) and "parts" not in item for item in messages)
-    with suppress(ModelError):  # the attributes are read in its place
-        if "model" in asked and (api == "responses" or is_chat):
-            exchange.request = read_request(api, asked)
-        if answer.get({"chat": "choices", "responses": "output", "anthropic": "stop_reason"}[api]):
-            exchange = Exchange(**vars(read_body(WIRES[api], answer)), request=exchange.request)
+    # A chain that hands a provider's response on has that response as its output, but made no call.
+    is_model = span.get(KIND) in ("LLM", "AGENT") or span.get("llm.model_name", "gen_ai.request.model")
+    exchange = bodies.read_exchange(asked, answer, span.text("llm.system")) if is_model else Exchange()
+    exchange.fill_from(_from_attributes(span))
+    if span.get(KIND) == "LLM":  # a model without a chat template
+        prompts = as_list(span.get("llm.prompts")) or [span.get("llm.prompts.0.prompt.text")]
+        reply = span.text("llm.choices.0.completion.text")
+        plain = Request(messages=[Message.user(text) for text in prompts if as_text(text) not in (None, "", HIDDEN)])
+        exchange.fill_from(Exchange([Message(role="assistant", content=reply)] if reply else [], request=plain))
     return exchange
+
+
+def bare_texts(span: Span) -> tuple[Any, Any]:
+    """Return a model span's input and output as they came, unless the user had them hidden."""
+    if span.get(KIND) != "LLM" or span.get("input.value") == HIDDEN:
+        return None, None
+    return span.get("input.value"), span.get("output.value")
 
 
 def _from_attributes(span: Span) -> Exchange:

@@ -18,6 +18,7 @@ from .spans import Span
 Signal = Literal["traces", "logs"]
 _HEX = re.compile(r"[0-9a-fA-F]*")
 _SIGNALS = {"resourceSpans", "resourceLogs", "resourceMetrics", "resourceProfiles"}
+_VALUES = {"stringValue", "boolValue", "intValue", "doubleValue", "bytesValue", "arrayValue", "kvlistValue"}
 
 
 class Decoded(NamedTuple):
@@ -30,7 +31,7 @@ class Decoded(NamedTuple):
 def decode(data: bytes, protobuf: Signal | None = None) -> Decoded:
     """Read JSON, which says what it holds, or the protobuf of a signal. Raise InputError if it is neither."""
     try:
-        return read_document(_from_protobuf(data, protobuf) if protobuf else json.loads(data))
+        return read_document(_from_protobuf(data, protobuf) if protobuf else json.loads(data), is_request=True)
     except (ValueError, RecursionError) as error:
         raise InputError(f"It is not OTLP in JSON: {error}.") from error
 
@@ -60,10 +61,30 @@ def encode_answer(signal: Signal, faults: list[str], *, protobuf: bool) -> bytes
     return answer.SerializeToString() if protobuf else MessageToJson(answer, indent=None).encode()
 
 
-def read_document(document: Any) -> Decoded:
-    """Read a request in its JSON form."""
-    if document != {} and _SIGNALS.isdisjoint(as_dict(document)):
-        raise InputError("It is not OTLP: it has no `resourceSpans`.").at("resourceSpans")
+def encode_status(message: str) -> bytes:
+    """Encode an error as a `google.rpc.Status`. OTLP lets a server leave out the status's code."""
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTracePartialSuccess
+
+    # Both types have their message as field 2, so the bytes are the same, and the install needs no further package.
+    return ExportTracePartialSuccess(error_message=message.encode(errors="replace").decode()).SerializeToString()
+
+
+def _from_tempo(document: Json) -> Json:
+    """Give Grafana Tempo's export OTLP's names. The second version of Tempo's API nests the export under `trace`."""
+    if not _SIGNALS.isdisjoint(document):
+        return document
+    trace = as_dict(document.get("trace")) or document
+    name = next((name for name in ("resourceSpans", "batches") if name in trace), None)
+    return {"resourceSpans": trace[name]} if name else document
+
+
+def read_document(given: Any, *, is_request: bool = False) -> Decoded:
+    """Read a request in its JSON form. OTLP has a receiver ignore unknown fields, even in a request with no others."""
+    document = _from_tempo(as_dict(given))
+    if given != {} and _SIGNALS.isdisjoint(document):
+        is_misspelt = not {"resource_spans", "resource_logs"}.isdisjoint(document)
+        if is_misspelt or not (is_request and document):
+            raise InputError("It is not OTLP: it has no `resourceSpans`.").at("resourceSpans")
     decoded, seen = Decoded([], []), Counter[str]()
     for names in (("resourceSpans", "scopeSpans", "spans"), ("resourceLogs", "scopeLogs", "logRecords")):
         for order, (resource, scope, fields) in enumerate(_entries(document, *names)):
@@ -82,8 +103,9 @@ def _entries(document: Json, resources: str, scopes: str, entries: str) -> Itera
             resource = _attributes(as_dict(holder.get("resource")).get("attributes"))
         except (ValueError, TypeError, OverflowError) as error:
             raise InputError(f"A resource's attributes cannot be read: {error}.").at(resources) from error
-        for scoped in _objects(holder, scopes):
-            scope = str(as_dict(scoped.get("scope")).get("name", ""))
+        # Grafana's download of a trace has the names that OTLP had before its scopes.
+        for scoped in _objects(holder, scopes) or _objects(holder, scopes.replace("scope", "instrumentationLibrary")):
+            scope = str(as_dict(scoped.get("scope") or scoped.get("instrumentationLibrary")).get("name", ""))
             yield from ((resource, scope, fields) for fields in _objects(scoped, entries))
 
 
@@ -160,12 +182,13 @@ def _attributes(pairs: Any, depth: int = 0) -> Json:
 def _value(given: Any, depth: int) -> Any:
     if depth > MAX_DEPTH // 2:
         raise ValueError("a value is nested too deeply")
-    match next(iter(as_dict(given).items()), None):
+    fields = as_dict(given)
+    match next((item for item in fields.items() if item[0] in _VALUES and item[1] is not None), None):
         case ("stringValue", str() as value) | ("boolValue", bool() as value):
             return value
         case ("intValue", int() | str() as value):
             return int(value)
-        case ("doubleValue" | "intValue", value) if value is not None:
+        case ("doubleValue" | "intValue", value):
             return float(value)
         case ("bytesValue", value):
             return base64.b64decode(value)
@@ -173,9 +196,7 @@ def _value(given: Any, depth: int) -> Any:
             return [_value(item, depth + 1) for item in as_list(as_dict(value).get("values"))]
         case ("kvlistValue", value):
             return _attributes(as_dict(value).get("values"), depth + 1)
-        case None if given in (None, {}):
-            return None
-        case (_, None):
+        case None if given in (None, fields):
             return None
         case _:
             raise ValueError(f"{str(given)[:60]} is not an OTLP value")

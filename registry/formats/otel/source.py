@@ -17,9 +17,10 @@ from ....layout.values import as_dict
 from ...errors import InputError
 from ...ingest import Destination, Ending, Item, Note, Problem, RunDescription, Search, Source, remark_on
 from ...records import Episode, Run, model_fields, with_models
-from .episodes import SpanTree, run_fields
+from .episodes import RUN_NAME, SpanTree, run_fields, unread_note
 from .files import is_otlp, requests_in
-from .spans import Span, moment, without_secrets
+from .secrets import without_secrets
+from .spans import Span, moment
 
 ROOT_PATIENCE_SECONDS = 3600
 _SUFFIXES = (
@@ -45,7 +46,7 @@ _SCHEMA = """
 
 
 def find(path: Path, search: Search) -> Iterator[Source]:
-    """Yield a source for each experiment in each file, where the rotated parts of a file count as that file."""
+    """Yield a source for each group of traces in each file, where the rotated parts of a file count as that file."""
     found = (file for file in search.files(path) if file == path or file.suffix.lower() in _SUFFIXES)
     for _, candidates in groupby(found, lambda file: file.parent):
         files: list[Path] = []
@@ -68,6 +69,7 @@ class _Run:
     end: int = 0
     episodes: int = 0
     models: set[str] = field(default_factory=set[str])
+    unread: Counter[str] = field(default_factory=Counter[str])
 
 
 class _Folder:
@@ -96,7 +98,7 @@ class _Folder:
         ]
 
     def sources(self) -> list[Source]:
-        """Give each trace to the run of the file that has its root."""
+        """Give each trace to the run of the file that has its root. A run that is named may span several files."""
         runs: dict[tuple[str, str], _Run] = {}
         unfinished = 0
         query = "select trace, key, file, line, body from spans order by trace"
@@ -108,10 +110,11 @@ class _Folder:
                 continue
             file, line, head = rows[tree.head.key]
             path, fields, first = self.files[file], run_fields(head), (head.start, trace_id)
-            place = (_ROTATED.sub("", path.name), fields["source"]["group"])
+            place = ("" if RUN_NAME in fields["tags"] else _ROTATED.sub("", path.name), fields["source"]["group"])
             run = runs.setdefault(place, _Run(len(runs), path, fields, first))
             run.first, run.end, run.episodes = min(run.first, first), max(run.end, end), run.episodes + 1
             run.models.update(filter(None, [tree.model]))
+            run.unread += tree.unread
             row = (run.number, f"{head.start:020}", trace_id, len(tree), file, line)
             self.scratch.run("insert into episodes values (?, ?, ?, ?, ?, ?)", *row)
         where = self.files[0] if len(self.files) == 1 else self.files[0].parent
@@ -146,10 +149,12 @@ class _RunSource(Source):
 
         return RunDescription(fields, updates)
 
-    def read(self) -> Iterator[Item]:
+    def read(self) -> Iterator[Item | Note]:
         query = "select trace, size, file, line from episodes where run = ? order by start, trace"
         for trace_id, size, file, line in self._folder.scratch.rows(query, self._run.number):
             yield Item(f"{trace_id}-{size}", self._folder.files[int(file)], line, partial(self._load, trace_id))
+        if self._run.unread:
+            yield Note(f"{self.path}: {unread_note(self._run.unread)}")
 
     def _load(self, trace_id: str, into: Destination) -> Episode | None:
         tree = SpanTree(without_secrets(span, into.secrets) for span in self._folder.spans_of(trace_id))

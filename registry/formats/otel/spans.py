@@ -3,22 +3,22 @@
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
 from ....layout import codec
-from ...records import Secrets
 from ...wires import Json
 
 OURS = "runreg."
 TASK, REWARD = "runreg.task", "runreg.reward"
-CONTENT = re.compile(
+_CONTENT = re.compile(
     r"(input|output)\.value|llm\.(input_messages|output_messages|prompts|choices|tools|request\.functions)\b"
     r"|gen_ai\.((input|output)\.messages|system_instructions|prompt(\.\d|$)|completion\b"
     r"|tool\.(definitions|call\.(arguments|result)))|traceloop\.entity\.(input|output)"
+    r"|ai\.(prompt\b|response\.(text|object|reasoning|toolCalls)|toolCall\.(args|result))"
 )
-"""The attributes that hold a conversation's text."""
+_LOGFIRE_CONTENT = {"input", "output", "raw_input", "response", "events", "tools", "request_data", "response_data"}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _DIGITS = re.compile(r"[0-9]{1,9}")
 _MOST_LEVELS = 16
@@ -56,12 +56,21 @@ class Span:
         """Whether it has no parent, or speaks for an episode whose caller may be traced elsewhere."""
         return not self.is_log and (not self.parent_id or TASK in self.attributes or REWARD in self.attributes)
 
+    @property
+    def is_logfires(self) -> bool:
+        """Whether one of Logfire's instrumentations made the span. A program's own spans have the scope `logfire`."""
+        return self.scope.startswith("logfire.")
+
     def get(self, *names: str) -> Any:
         """Return the first of these attributes that is set."""
         return next((value for name in names if (value := self.attributes.get(name)) not in (None, "")), None)
 
     def text(self, *names: str) -> str | None:
         return None if (value := self.get(*names)) is None else str(value)
+
+    def holds_content(self, name: str) -> bool:
+        """Whether the attribute of this name holds a conversation's text."""
+        return bool(_CONTENT.match(name)) or (name in _LOGFIRE_CONTENT and self.is_logfires)
 
     def to_json(self) -> bytes:
         return codec.dumps(vars(self))
@@ -77,7 +86,7 @@ def moment(nanoseconds: int) -> datetime | None:
 
 def parsed(value: Any) -> Any:
     """Read a structure that may have been sent as JSON text. Text that is not JSON is returned as it is."""
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+    if isinstance(value, str | bytes) and value.lstrip()[:1] in ("{", "[", b"{", b"["):
         with suppress(ValueError, RecursionError):
             return json.loads(value)
     return value
@@ -104,26 +113,3 @@ def _with_lists(value: Any) -> Any:
     fields: Json = {name: _with_lists(item) for name, item in value.items()}  # pyright: ignore[reportUnknownVariableType]
     is_list = fields and all(map(_DIGITS.fullmatch, fields))
     return [fields[name] for name in sorted(fields, key=int)] if is_list else fields
-
-
-def without_secrets(span: Span, secrets: Secrets) -> Span:
-    """Clean a span's settings as a config is cleaned, and its text as a transcript is."""
-
-    def clean(attributes: Json) -> Json:
-        return {name: clean_one(name, value) for name, value in attributes.items()}
-
-    def clean_one(name: str, value: Any) -> Any:
-        if name.startswith("exception.") and isinstance(value, str):
-            return secrets.clean_message(value)
-        if name.startswith(OURS) or CONTENT.match(name) or name in ("content", "message", "tool_calls"):
-            return value
-        return secrets.clean_config(value, name, in_headers=".header." in name)
-
-    span = replace(
-        span,
-        attributes=clean(span.attributes),
-        resource=clean(span.resource),
-        error=span.error and secrets.clean_message(span.error),
-        events=[event | {"attributes": clean(event["attributes"])} for event in span.events],
-    )
-    return Span(**secrets.clean_record(vars(span))) if secrets.appear_in(span.to_json()) else span

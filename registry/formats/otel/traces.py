@@ -1,6 +1,5 @@
 """Turn the model spans and the tool spans of one agent into a trace."""
 
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -9,23 +8,9 @@ from ...records import NO_PARENT, Agent, Call, Message, ToolCall, Trace
 from ...wires import Request, Transcript
 from ...wires.requests import tool_call, tool_result
 from ...wires.transcript import same_arguments
-from .exchange import Exchange, failure_of
+from .conventions import ToolUse
+from .exchange import ModelCall, failure_of
 from .spans import Span, moment, parsed
-
-TOOL_CALL_ID = ("gen_ai.tool.call.id", "tool_call.id", "tool.id")
-TOOL_RESULT = ("gen_ai.tool.call.result", "output.value", "traceloop.entity.output")
-_TOOL_ARGUMENTS = ("gen_ai.tool.call.arguments", "input.value", "traceloop.entity.input")
-_TOOL_NAME = ("gen_ai.tool.name", "tool.name", "traceloop.entity.name")
-
-
-@dataclass
-class ModelCall:
-    span: Span
-    exchange: Exchange
-
-    @property
-    def model(self) -> str | None:
-        return self.exchange.request.model or self.exchange.served_model
 
 
 class TraceBuilder:
@@ -67,10 +52,9 @@ class TraceBuilder:
             self._tip = positions[0] if positions else prompt
         self._unanswered = list(exchange.replies[0].tool_calls or ()) if positions else []
 
-    def add_tool(self, span: Span) -> None:
-        name = span.text(*_TOOL_NAME) or span.name.removeprefix("execute_tool ") or None
-        failure, given = failure_of(span), span.get(*TOOL_RESULT)
-        call_id = span.text(*TOOL_CALL_ID) or self._call_of(name, span.get(*_TOOL_ARGUMENTS))
+    def add_tool(self, span: Span, use: ToolUse) -> None:
+        name, failure, given = use.name, failure_of(span), use.result
+        call_id = use.call_id or self._call_of(name, use.arguments)
         self._unanswered = [call for call in self._unanswered if call.id != call_id]
         result = tool_result(call_id, str(failure) if given is None and failure else given, is_error=failure)
         result.name = name
