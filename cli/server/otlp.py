@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import zlib
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -12,10 +13,11 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
 from ...registry import InputError
-from ...registry.remote import Signal, SpanReceiver
-from .problems import MAX_BODY_BYTES
+from ...registry.remote import Signal, SpanReceiver, encode_status
+from .problems import MAX_BODY_BYTES, answer_to
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+_PROTOBUF_TYPES = (_PROTOBUF, "application/protobuf")
 _ROUTES: dict[Signal, str] = {
     "traces": "Take OpenTelemetry spans. Each trace becomes an episode.",
     "logs": "Take the GenAI events that some instrumentations send as logs. Other log records are not kept.",
@@ -36,18 +38,33 @@ def _unpacked(body: bytes, encoding: str) -> bytes:
     return data
 
 
+def _content_type(request: Request) -> str:
+    return request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+
+
+def as_status(request: Request, problem: Response) -> Response:
+    """Turn the JSON error for an OTLP request in protobuf into a protobuf `Status`. Leave any other answer as it is."""
+    if (kind := _content_type(request)) not in _PROTOBUF_TYPES or not request.scope["path"].startswith("/v1/"):
+        return problem
+    headers = {name: value for name, value in problem.headers.items() if not name.startswith("content-")}
+    return Response(encode_status(json.loads(bytes(problem.body))["message"]), problem.status_code, headers, kind)
+
+
 def otlp_router(receiver: SpanReceiver) -> APIRouter:
     def route_for(signal: Signal) -> Callable[[Request], Awaitable[Response]]:
         async def export(request: Request) -> Response:
-            kind = request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
-            if kind not in (_PROTOBUF, "application/protobuf", _JSON):
+            if (kind := _content_type(request)) not in (*_PROTOBUF_TYPES, _JSON):
                 raise HTTPException(415, f"The Content-Type is {kind[:40]!r}. Send {_PROTOBUF} or {_JSON}.")
             body, encoding = await request.body(), request.headers.get("Content-Encoding", "").strip().lower()
 
-            def receive() -> bytes:
-                return receiver.export(signal, _unpacked(body, encoding), protobuf=kind != _JSON)
+            def receive() -> Response:
+                try:
+                    answer = receiver.export(signal, _unpacked(body, encoding), protobuf=kind != _JSON)
+                except Exception as error:
+                    return as_status(request, answer_to(request, error))
+                return Response(answer, media_type=kind)
 
-            return Response(await run_in_threadpool(receive), media_type=kind)
+            return await run_in_threadpool(receive)
 
         return export
 

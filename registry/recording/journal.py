@@ -31,6 +31,7 @@ from ..queries import journal_lines
 from ..records import Entry, Exclusion, Label, Run
 from .contents import own_directory
 from .run_row import LockedRun
+from .versions import has_versions, labels_to_follow
 
 _BATCH = 500
 _E = TypeVar("_E", bound=Entry)
@@ -70,6 +71,10 @@ class Journal(ABC, Generic[_E]):
     def _row(self, connection: sa.Connection, entry: _E, **values: Any) -> Row | None:
         """Make an entry's row, or None if the database lacks what it is about."""
 
+    def _insert_added(self, connection: sa.Connection, entries: Sequence[_E]) -> bytes:
+        """Insert the entries that are made now, as opposed to those that are copied or restored."""
+        return self._insert(connection, entries)
+
     def lines(self) -> Iterator[bytes]:
         return journal_lines(self._database, self._table, self._scope)
 
@@ -83,7 +88,7 @@ class Journal(ABC, Generic[_E]):
                 if body := connection.scalar(latest.order_by(self._table.c.created_at.desc()).limit(1)):
                     after = self.kind.from_json(body).created_at + timedelta(microseconds=1)
                     entry.created_at = max(entry.created_at, after)
-            return self._insert(connection, entries)
+            return self._insert_added(connection, entries)
 
         with self.lock():
             self._require_nothing_unknown()
@@ -183,13 +188,28 @@ class Labels(Journal[Label]):
     _known = Lookup(lambda key: sa.select(label_rows.c.run).where(label_rows.c.id == key))
 
     def __init__(self, database: Database, root: Root | None, run: Run) -> None:
-        self._run_id = run.id
+        self._run = run
         self._key = sa.select(run_rows.c.run).where(run_rows.c.id == run.id).scalar_subquery()
         path = RunDirectory(root, own_directory(run), run.id).labels_file if root and run.dir else None
         super().__init__(database, label_rows.c.run == self._key, path, root.lock_file(run.id) if root else None)
 
     def _lock(self, connection: sa.Connection) -> None:
-        LockedRun(self._database, connection, self._run_id)
+        LockedRun(self._database, connection, self._run.id)
+
+    def _insert_added(self, connection: sa.Connection, entries: Sequence[Label]) -> bytes:
+        lines = self._insert(connection, entries)
+        return lines + self._insert(connection, self._copies(connection, [entry.episode_id for entry in entries]))
+
+    def _copies(self, connection: sa.Connection, episode_ids: Iterable[str]) -> list[Label]:
+        versions = dict.fromkeys(episode_ids) if has_versions(self._run) else ()
+        return [label for episode_id in versions for label in labels_to_follow(connection, self._run, episode_id)]
+
+    def follow(self, episode_ids: Sequence[str]) -> None:
+        """Copy the labels of these superseded versions to the fuller episodes that lack them."""
+        with self._database.read() as connection:
+            missing = self._unknown(connection, self._copies(connection, episode_ids))
+        if missing:
+            self.copy(missing)
 
     def _episode(self, entry: Label, *columns: str) -> "sa.Select[Any]":
         return sa.select(*episode_rows.c[columns]).filter_by(id=text_column(entry.episode_id), run=self._key)

@@ -4,14 +4,19 @@ import getpass
 import os
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
-from ..db import text_column
+import sqlalchemy as sa
+
+from ..db import episode_rows, label_rows, run_rows, text_column
 from ..errors import InputError, NotFoundError
-from ..queries import envs_of_task, excluded_tasks, load_run, run_of_episode
-from ..records import Exclusion, Label, Secrets
+from ..queries import envs_of_task, excluded_tasks, find_episode, load_run, run_of_episode
+from ..records import Amendment, Exclusion, Label, Run, Secrets
 from ..store import Store
+from .editor import RunEditor
 from .journal import Exclusions, Labels
+from .versions import fuller_episode, has_versions, of_trace
 
 
 def default_author() -> str:
@@ -33,6 +38,36 @@ def add_labels(store: Store, labels: Iterable[dict[str, Any]], secrets: Secrets 
     for run in runs:
         Labels(store.database, store.root_named(run.root_id), run).add(by_run[run.id])
     return added
+
+
+def follow_fuller_episodes(store: Store, run: Run, trace_id: str | None = None) -> None:
+    """Give a run's fuller episodes, or one trace's, the labels and late scores of their earlier versions.
+
+    A second call adds nothing, so a call after a kill completes the first.
+    """
+    if not has_versions(run):
+        return
+    episode, label = episode_rows.c, label_rows.c
+    is_labelled = sa.exists().where(label.run == episode.run, label.episode == episode.episode)
+    query = sa.select(episode.id, episode.revision).join(run_rows).where(run_rows.c.id == run.id)
+    query = query.where(episode.superseded_by.is_not(None), is_labelled | (episode.revision > 1))
+    with store.read() as connection:
+        earlier = connection.execute(query.where(of_trace(trace_id)) if trace_id else query).all()
+    if earlier:
+        Labels(store.database, store.root_named(run.root_id), run).follow([row.id for row in earlier])
+    for row in earlier:
+        if row.revision > 1 and (missing := _missing_scores(store, run, row.id)):
+            RunEditor(store, run).amend(missing)
+
+
+def _missing_scores(store: Store, run: Run, episode_id: str) -> dict[str, Amendment]:
+    """Return the scores of a version that its fuller episode lacks, under the fuller episode's id."""
+    with store.read() as connection:
+        if (fuller_id := fuller_episode(connection, run, episode_id)) is None:
+            return {}
+        earlier, fuller = find_episode(connection, episode_id), find_episode(connection, fuller_id)
+    late, _ = replace(Amendment.of(earlier), revision=1).split(fuller)
+    return {} if late.applied_to(fuller) == fuller else {fuller_id: late}
 
 
 def exclude_task(store: Store, task_id: str, env: str | None, fields: dict[str, Any]) -> Exclusion:

@@ -11,6 +11,7 @@ from ..db.tables import span_rows
 from ..queries import find_episode
 from ..records import Episode
 from ..store import Store
+from .versions import of_trace
 
 _span, _episode = span_rows.c, episode_rows.c
 _IDS_AT_ONCE = 500
@@ -67,8 +68,8 @@ class WaitingSpans:
             return {row.key: row.body for row in connection.execute(self._select(_span.key, _span.body, of=[trace_id]))}
 
     def episode(self, trace_id: str) -> Episode | None:
-        """Return the current episode that was made of a trace. Its id is the trace's, a dash and a number."""
-        named = (_episode.id > f"{trace_id}-") & (_episode.id < f"{trace_id}.")
+        """Return the current episode that was made of a trace."""
+        named = of_trace(trace_id)
         with self._store.read() as connection:
             found = connection.scalar(sa.select(_episode.id).where(named, _episode.superseded_by.is_(None)).limit(1))
             return find_episode(connection, found) if found else None

@@ -26,9 +26,11 @@ from ..formats.otel import (
     encode_answer,
     moment,
     run_fields,
+    unread_note,
     without_secrets,
 )
 from ..recording import RunWriter, SpanRow, Submission, WaitingSpans
+from ..recording.review import follow_fuller_episodes
 from ..records import Episode, Secrets
 from ..registry import Registry
 from .holding import NotHeldError
@@ -67,6 +69,8 @@ class SpanReceiver:
         self._resting_until = 0.0
         self._run_ids: dict[str, str] = {}
         """The latest run of each group."""
+        self._unread_scopes: set[str] = set()
+        """The instrumentations whose unread spans the log has told of."""
         self._lock = threading.Lock()
 
     @contextmanager
@@ -116,7 +120,7 @@ class SpanReceiver:
                 try:
                     waiting = WaitingSpans(self._registry().store)
                     done = self._record([ready for each in part if (ready := self._ready(waiting, each))])
-                    waiting.remove([key for ready in done for key in ready.keys])
+                    waiting.remove([key for ready in done if self._follow(ready) for key in ready.keys])
                 except Exception as error:
                     log.warning("Traces could not be recorded, and will be tried again. %s", error)
                     self._put_off |= dict.fromkeys(part)
@@ -174,7 +178,26 @@ class SpanReceiver:
                     with self._refusals(ready):
                         submission.wait()
                         done.append(ready)
+                        self._report_unread(ready.tree)
         return done
+
+    def _follow(self, ready: _Ready) -> bool:
+        """Bring the labels and late scores of a trace's earlier versions to its episode. Return whether that worked.
+
+        The spans wait until then, so a server that is killed before that leaves the next server a reason to do it.
+        """
+        with self._refusals(ready):
+            if ready.earlier and ready.earlier.run:
+                registry = self._registry()
+                follow_fuller_episodes(registry.store, registry.get_run(ready.earlier.run.id), ready.tree.trace_id)
+            return True
+        return False
+
+    def _report_unread(self, tree: SpanTree) -> None:
+        if tree.unread.keys() - self._unread_scopes:
+            self._unread_scopes.update(tree.unread)
+            advice = 'Later traces are not logged: see each episode\'s info["unread_calls"].'
+            log.warning("The trace %s: %s %s", tree.trace_id, unread_note(tree.unread), advice)
 
     @contextmanager
     def _refusals(self, *traces: _Ready) -> Generator[None]:

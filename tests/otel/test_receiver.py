@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from runreg.registry import Registry, doctor, import_paths
@@ -46,12 +47,12 @@ def send(api, *spans, resource=()):
     assert api.post("/v1/traces", request(spans, resource), headers=JSON) == {}
 
 
-def send_protobuf(api, path, data, headers=()):
+def send_protobuf(api, path, data, headers=(), status=200):
     with api.connection() as connection:
         given = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/x-protobuf"} | dict(headers)
         connection.request("POST", path, data, given)
         response = connection.getresponse()
-        assert (response.status, response.headers["Content-Type"]) == (200, "application/x-protobuf")
+        assert (response.status, response.headers["Content-Type"]) == (status, "application/x-protobuf")
         return response.read()
 
 
@@ -117,6 +118,76 @@ def test_a_late_span_supersedes_the_episode_even_of_a_closed_run_and_a_late_scor
     assert len(registry.episodes(run.id, history=True)) == 2
     assert_one_identity(registry, run.id)
     assert doctor(place.root, place.db).findings == []
+
+
+def grades(registry, episode_id):
+    return [(label.name, label.value, label.author) for label in registry.labels(episode_id)]
+
+
+def test_labels_follow_an_episode_through_its_versions(api, registry, place):
+    first, late, root = episode(reward=0.0)
+    send(api, first, root)
+    ((_, (early,)),) = settled(place)
+    registry.label(early.id, {"reward": 0.5, "odd": "yes"}, author="first")
+    before = registry.label(early.id, {"reward": 1}, author="second")
+
+    send(api, late)
+    ((_, (fuller,)),) = settled(place)
+    assert grades(registry, fuller.id) == [("odd", "yes", "first"), ("reward", "1", "second")]
+    assert [label.created_at for label in registry.labels(fuller.id)] == [label.created_at for label in before]
+    assert registry.labels(early.id) == before
+
+    registry.label(fuller.id, remove="odd", author="first")
+    send(api, span(4, 1))
+    ((_, (fullest,)),) = settled(place)
+    registry.label(early.id, {"seen": "late"}, author="third")  # from a page that was open all the while
+    assert grades(registry, fullest.id) == [("reward", "1", "second"), ("seen", "late", "third")]
+    assert doctor(place.root, place.db).findings == []
+    with Registry.open(save=False) as copy:
+        import_paths(copy, place.root)
+        assert copy.labels(fullest.id) == registry.labels(fullest.id)
+
+
+def test_the_next_server_brings_the_labels_and_scores_that_a_stopped_one_did_not(registry, place, monkeypatch):
+    first, late, root = episode()
+    with serving(place) as api, monkeypatch.context() as stopped:
+        send(api, first, root)
+        ((_, (early,)),) = settled(place)
+        registry.label(early.id, {"reward": 0}, author="first")
+        stopped.setattr("runreg.registry.remote.spans.SpanReceiver._follow", lambda *_: False)
+        send(api, late)
+        registry.score(early.id, metrics={"length": 3})
+    assert (grades(registry, f"{root['traceId']}-3"), waiting(place)) == ([], 1)
+
+    with serving(place):
+        ((_, (fuller,)),) = settled(place)
+
+    assert (grades(registry, fuller.id), fuller.metrics) == ([("reward", "0", "first")], {"length": 3})
+
+
+def test_a_retry_does_not_take_the_labels_of_the_attempt_that_it_supersedes(registry):
+    with registry.start_run("x") as run:
+        run.record({"id": "a-1", "task": "t", "rollout": 0})
+        run.record({"id": "a-2", "task": "t", "rollout": 0})
+    registry.label("a-1", {"reward": 1}, author="first")
+
+    assert registry.labels("a-2") == []
+
+
+@pytest.mark.parametrize("told_by", ["service.instance.id", "process.pid"])
+def test_launches_are_separate_runs_unless_they_name_the_same_run(api, place, told_by):
+    for trace, launch, name in [(1, 1, None), (2, 2, None), (3, 1, None), (4, 3, "both"), (5, 4, "both")]:
+        send(api, *episode(trace, reward=launch % 2), resource={told_by: launch, "runreg.run": name})
+
+    assert [(run.episodes, run.mean_reward) for run, _ in settled(place)] == [(2, 1.0), (1, 0.0), (2, 0.5)]
+
+
+def test_calls_that_cannot_be_read_are_logged_once(local, sqlite_place, caplog):
+    for trace in (1, 2):
+        send(local, span(1, None, chat() | {"acme.prompt": "a"}, trace=trace))
+
+    assert [item.info for item in settled(sqlite_place)[0][1]] == [{"unread_calls": 1}] * 2
+    assert caplog.text.count("could not read the messages of 1 of its model spans") == 1
 
 
 def test_a_root_that_was_recorded_alone_is_not_counted_twice(local, sqlite_place):
@@ -195,11 +266,10 @@ def test_protobuf_with_its_messages_in_logs_gives_what_its_file_does(local, sqli
 
 def test_a_bad_request_is_refused_and_a_bad_span_is_counted(local, sqlite_place, monkeypatch):
     monkeypatch.setattr("runreg.cli.server.otlp.MAX_BODY_BYTES", 10_000)
-    gzipped, protobuf = JSON | {"Content-Encoding": "gzip"}, {"Content-Type": "application/x-protobuf"}
+    gzipped = JSON | {"Content-Encoding": "gzip"}
     for status, body, headers, said in [
         (400, b"{oops", JSON, "not OTLP in JSON"),
         (400, {"resourceSpans": {}}, JSON, "`resourceSpans` is not a list"),
-        (400, b"\n\xff", protobuf, "not OTLP traces in protobuf"),
         (400, gzip.compress(b"{}")[:-4], gzipped, "not gzip"),
         (413, gzip.compress(b" " * 20_000), gzipped, "at most"),
         (415, b"{}", JSON | {"Content-Encoding": "br"}, "Send gzip"),
@@ -212,6 +282,35 @@ def test_a_bad_request_is_refused_and_a_bad_span_is_counted(local, sqlite_place,
     answer = local.post("/v1/traces", request([*episode(), span(4) | {"spanId": "4"}]), headers=JSON)
 
     assert (answer["partialSuccess"]["rejectedSpans"], len(settled(sqlite_place)[0][1])) == ("1", 1)
+
+
+def test_an_error_for_a_request_in_protobuf_is_a_status(local):
+    for status, body, headers, said in [
+        (400, b"\n\xff", {}, "not OTLP traces in protobuf"),
+        (400, b"\n", {"Content-Encoding": "gzip"}, "not gzip"),
+        (415, b"", {"Content-Encoding": "br"}, "Send gzip"),
+    ]:
+        assert said in Status.FromString(send_protobuf(local, "/v1/traces", body, headers, status)).message
+
+
+def test_unknown_fields_are_ignored(local, sqlite_place):
+    assert local.post("/v1/traces", {"future": 1}, headers=JSON) == {}
+    assert local.post("/v1/traces", otlp.with_unknown_fields(request(episode())), headers=JSON) == {}
+    send_protobuf(local, "/v1/traces", b"\xf8\x07\x01" + b"".join(otlp.sent_by("genai-chat")))  # field 127
+
+    assert [(run.episodes, run.mean_reward) for run, _ in settled(sqlite_place)] == [(1, 1.0), (2, 0.75)]
+
+
+def test_no_command_line_or_header_is_stored(api, registry, place):
+    call = span(2, 1, chat("a", "b") | otlp.COMMAND_LINES | otlp.HEADERS)
+    send(api, call, resource=otlp.COMMAND_LINES)
+    assert otlp.PLAIN_SECRET not in repr(place.execute("select body from span_rows"))
+    send(api, span(1), resource=otlp.COMMAND_LINES | {"process.pid": 7})
+
+    ((_, (recorded,)),) = settled(place)
+    archive = repr(archived_spans(recorded, registry.store.root.blobs.get)).encode()
+    assert otlp.PLAIN_SECRET.encode() not in b"".join([archive, recorded.to_json(), *place.files().values()])
+    assert recorded.source["resource"] == {"service.name": "agent", "process.pid": 7}
 
 
 def test_no_secret_is_stored_even_while_it_waits(local, sqlite_place):
