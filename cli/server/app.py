@@ -21,6 +21,7 @@ from ...registry import Registry, RunregError
 from ...registry.queries import Reader
 from ...registry.recording import runreg_version
 from .access import HEADERS, SIGN_IN_PATH, TOKEN_VARIABLE, Access, without_token
+from .otlp import as_status
 from .pages import page_router
 from .problems import MAX_BODY_BYTES, answer_to, is_api, problem
 from .rendering import render
@@ -71,6 +72,7 @@ class _Guard:
         request = Request(scope, receive)
         if (refusal := self._refusal(request)) is None:
             return await self._app(scope, receive, send_with_headers)
+        refusal = as_status(request, refusal)
         start = {"type": "http.response.start", "status": refusal.status_code, "headers": refusal.raw_headers}
         await send_with_headers(start)
         await send({"type": "http.response.body", "body": refusal.body, "more_body": True})
@@ -107,7 +109,7 @@ class _Guard:
 
 
 async def _handle(request: Request, error: Exception) -> Response:
-    return answer_to(request, error)
+    return as_status(request, answer_to(request, error))
 
 
 def make_app(

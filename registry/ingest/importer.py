@@ -13,7 +13,7 @@ from ...layout.values import as_dict
 from .. import records
 from ..errors import InputError
 from ..queries import Stored, current_attempt, first_run_mentioning, stored_episodes, stored_run
-from ..recording import Mirror, ReadWriter, RunWriter, Stream, change_run
+from ..recording import Mirror, ReadWriter, RunWriter, Stream, change_run, follow_fuller_episodes
 from ..records import REDACTED, Episode, Run, Secrets, TrainableRule
 from .endings import final_ending
 from .files import is_taken, path_from_root, unused_run_directory
@@ -64,6 +64,8 @@ def _import_source(registry: ReadWriter, source: Source, report: ImportReport) -
     if run := stored_run(store, report.runs[-1].id):
         Mirror(store.database, store.root_named(run.root_id), run).finish_closing()
     copy_review(store, source, report.runs[-1].id, report)
+    if run:
+        follow_fuller_episodes(store, run)
 
 
 class _Import:

@@ -17,7 +17,7 @@ from ..errors import ConflictError, DatabaseLostError, InputError, StorageError
 from ..formats.runreg import TornLine, read_episodes, read_run
 from ..ingest import Problem
 from ..queries import deleted_runs, episode_fields, root_ids, stored_run
-from ..recording import Exclusions, Labels, restore_run
+from ..recording import Exclusions, Labels, follow_fuller_episodes, restore_run
 from ..recording.archiving import archive_run
 from ..records import Episode, Run, model_fields
 from ..store import Store, describe_owner, is_alive
@@ -60,6 +60,7 @@ def rebuild_store(store: Store, root: Root, quarantine: Quarantine, checkup: Che
                 if known_roots.get(run.id, run.root_id) == run.root_id:
                     _restore(store, root, run, directory, checkup)
                     restore_journal(Labels(store.database, root, run), root, run.id, quarantine, checkup)
+                    follow_fuller_episodes(store, run)
             except InputError as error:
                 checkup.findings.append(Finding("unreadable_source", run.id, directory.name, str(error)))
         restore_journal(Exclusions(store.database, root, store.root_id), root, None, quarantine, checkup)

@@ -13,7 +13,7 @@ from .prices import Pricer, read_prices
 from .readwriter import ReadWriter
 from .recovery import CRASHED, UNFINISHED, end_crashed_episodes, end_open_episodes, open_episode_ids
 from .restore import restore_run
-from .review import add_labels, default_author, exclude_task
+from .review import add_labels, default_author, exclude_task, follow_fuller_episodes
 from .run_row import LockedRun, run_columns
 from .spans import SpanRow, WaitingSpans
 from .stamp import as_group, may_use_blobs

@@ -12,6 +12,7 @@ from ..store import Store
 from .commit import amend_episode
 from .mirror import Mirror
 from .run_row import LockedRun
+from .versions import fuller_episode
 
 
 class RunEditor:
@@ -29,6 +30,9 @@ class RunEditor:
         def amend(connection: sa.Connection) -> tuple[list[Episode], LockedRun]:
             row = LockedRun(self._database, connection, self._run.id)
             episodes = [amend_episode(row, self._run, *each) for each in clean.items()]
+            for key, each in clean.items():
+                if each.is_new and (fuller := fuller_episode(connection, self._run, key)):
+                    episodes.append(amend_episode(row, self._run, fuller, each))
             row.save()
             return episodes, row
 
@@ -38,7 +42,7 @@ class RunEditor:
             self._mirror.amend(episodes, is_closed=row.status != "running")
         if row.status != "running":
             self._store.rewrites.request(self._run.id, row.log_bytes, self._rewrite_logs)
-        return episodes
+        return episodes[: len(clean)]
 
     def _rewrite_logs(self) -> None:
         with self._mirror.lock():

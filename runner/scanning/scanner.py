@@ -148,7 +148,7 @@ class _Scanner:
                     others.append(label.episode_id)
                     continue
                 self._earlier[label.episode_id] = str(label.value)
-                if label.author_kind == "model":
+                if label.author_kind == "model" and "copy_of" not in info:
                     self._count(Call.from_dict({"usage": info.get("usage")}))
         withdrawal = (
             {"name": self.name, "author": default_author(), "note": "Replaced by a new scan."} if others else {}

@@ -289,8 +289,10 @@ def test_an_error_for_a_request_in_protobuf_is_a_status(local):
         (400, b"\n\xff", {}, "not OTLP traces in protobuf"),
         (400, b"\n", {"Content-Encoding": "gzip"}, "not gzip"),
         (415, b"", {"Content-Encoding": "br"}, "Send gzip"),
+        (401, b"", {"Authorization": "Bearer wrong"}, "token"),
     ]:
         assert said in Status.FromString(send_protobuf(local, "/v1/traces", body, headers, status)).message
+    assert "no route" in Status.FromString(send_protobuf(local, "/v1/metrics", b"", status=404)).message
 
 
 def test_unknown_fields_are_ignored(local, sqlite_place):
