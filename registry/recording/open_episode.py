@@ -25,7 +25,7 @@ from .writer import RunWriter
 
 class EpisodeEndedError(ConflictError):
     def __init__(self, episode_id: str) -> None:
-        super().__init__(f"The episode {episode_id} is finished, and takes only scores. Nothing was changed.")
+        super().__init__(f"The episode {episode_id} has ended, and takes only scores. Nothing was changed.")
 
 
 class PendingEvent(NamedTuple):

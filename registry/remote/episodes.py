@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ...layout import codec
+from ...layout.values import as_dict
 from ..errors import ConflictError, InputError, NotFoundError
 from ..queries import run_of_episode, run_of_open_episode
 from ..recording import OpenEpisode, copy_trace
@@ -27,7 +28,7 @@ def commit_beginning(store: Store, episode: OpenEpisode, given: Any) -> None:
     with episode.lock:
         if episode.repeated(sent, "id"):
             return
-        if given.get("id") and _is_taken(store, episode.id):
+        if as_dict(given).get("id") and _is_taken(store, episode.id):
             raise ConflictError(f"Another episode has the id {episode.id}, and it is kept.").at("id")
         episode.begin(given)
         episode.append(Episode(), sent=sent)

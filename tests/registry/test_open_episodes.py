@@ -53,7 +53,7 @@ def test_an_open_episode_is_listed_and_shown_but_counts_only_once_it_ends(place,
     )
     assert (len(whole.branches()), whole.calls[0].message, whole.usage.input_tokens) == (2, 1, 3)
     assert registry.sql("select * from open_episodes") == place.execute("select * from event_rows") == []
-    with pytest.raises(ConflictError, match="is finished"):
+    with pytest.raises(ConflictError, match="has ended"):
         trace.append(said("Late."))
 
 

@@ -410,7 +410,7 @@ def test_threads_reserve_one_directory_and_finish_once(registry):
         episode = run.episode("t")
         assert len(set(pool.map(lambda _: episode.dir, range(16)))) == 1
         assert len({saved.id for saved in pool.map(lambda _: episode.finish(), range(16))}) == 1
-        with pytest.raises(ConflictError, match="is finished"):
+        with pytest.raises(ConflictError, match="has ended"):
             episode.attach("late.txt", b"")
     assert len(assert_one_identity(registry, run.id)) == len(list(run.path.glob("t/*"))) == 1
 

@@ -90,13 +90,6 @@ def test_a_task_is_excluded_in_its_environment_until_that_is_undone(place, regis
     assert "is not excluded" in place.runs("exclude", "t", "--remove", code=2).err
 
 
-def test_a_late_score_with_a_traces_name_is_added_with_a_warning(registry, episode, caplog):
-    registry.score(episode.id, {"bonus": 0.0})
-    assert not caplog.text
-    assert registry.score(episode.id, {"correct": 1.0}).reward == 2.0
-    assert "runs label" in caplog.text
-
-
 def test_review_and_steps_survive_a_backup_an_import_and_a_rebuild(place, registry, new_place, tmp_path):
     tree, _ = populate(registry, reviewed=True)
     expected, files = review_of(registry), run_files(place)

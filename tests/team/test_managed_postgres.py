@@ -43,7 +43,7 @@ def test_everything_works_through_a_pooler_in_transaction_mode_and_leaves_no_set
             other.close()
 
 
-def test_a_record_takes_three_round_trips_and_an_append_two(new_place, monkeypatch):
+def test_a_record_takes_two_round_trips_and_so_does_an_append(new_place, monkeypatch):
     with new_place("postgres").open() as registry, registry.start_run("e") as run, run.episode("t") as episode:
         trace, trips, wait = episode.trace(), [], psycopg.Connection.wait
 
@@ -56,9 +56,9 @@ def test_a_record_takes_three_round_trips_and_an_append_two(new_place, monkeypat
 
         monkeypatch.setattr(psycopg.Connection, "wait", counted)
         run.record(scored(calls=[{"message": 1}]), task={"id": "t", "answer": "100%s", "data": {"level": "\\'"}})
-        assert len(trips) == 3
+        assert len(trips) == 2
         trace.append({"role": "user", "content": "Go."})
-        assert len(trips) == 5
+        assert len(trips) == 4
         assert registry.sql("select answer, value from tasks, fields") == [{"answer": "100%s", "value": "\\'"}]
 
 

@@ -137,12 +137,12 @@ def test_a_run_ends_as_its_latest_export_says_in_any_order(tmp_path, order, is_r
         run = first.start_run("resumed", model=MODEL)
         run.record(scored(), task="a")
         run.record(Episode(task="b", error="refused"))
-        run.close("interrupted", "Stopped.", datetime(2030, 1, 1, tzinfo=UTC))
+        run.finish("interrupted", error="Stopped.", finished_at=datetime(2030, 1, 1, tzinfo=UTC))
         export_verifiers(first, run.id, tmp_path / "old")
         run = first.open_runs.take_over(first.get_run(run.id))
         if is_redone:
             run.record(Episode(task="b", rollout=0, traces=[scored()]))
-        run.close("completed", None, end := datetime(2030, 1, 2, tzinfo=UTC))
+        run.finish(finished_at=(end := datetime(2030, 1, 2, tzinfo=UTC)))
         export_verifiers(first, run.id, tmp_path / "new")
         for name in order:
             assert import_paths(second, tmp_path / name).problems == []

@@ -256,6 +256,7 @@ def test_keys_in_headers_and_harness_variables_reach_no_file(sqlite_place, tmp_p
 
 def test_an_interrupted_import_is_finished_by_the_next(store, tmp_path, monkeypatch):
     directory = v0_output(tmp_path / "run", [row(number) for number in range(5)])
+    monkeypatch.setattr("runreg.registry.recording.stream._BURST_SECONDS", -1)
     stamp, stamped = Stamper.stamp_validated, []
 
     def stamp_two(self, given, **options):
