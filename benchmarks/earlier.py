@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import PROJECT, require, standard
-from .episodes import fields_of
-from .measuring import Clock, in_turns, seconds_of
+from .measuring import in_turns, seconds_of
 from .model import instant_model
 from .places import DATABASES, Place, place_at
 from .processes import call, run
@@ -33,24 +32,6 @@ PARTS = {
     "one-tree": Work("`record` from dicts, tree", 1.3),
     "eval": Work("`runs eval` on a data file, the whole command", 1.5),
 }
-
-
-def record(count: int, layout: str, batched: bool) -> float:
-    """Return the episodes a second of one run, from its start to the sync of its files. Runs in either commit."""
-    place, clock, samples = Place.inherited(), Clock(), standard.samples(0, count)
-    place.create()
-    with (
-        place.open() as registry,
-        clock.running(),
-        registry.start_run(standard.EXPERIMENT, model=standard.MODEL, layout=layout) as live,
-    ):
-        if batched:
-            live.record_many(map(fields_of, samples))
-        else:
-            for sample in samples:
-                live.record(fields_of(sample))
-    place.require_episodes(count)
-    return count / clock.seconds
 
 
 def _installed(commit: str) -> Path:
@@ -97,7 +78,7 @@ def measure(session: Session) -> None:
                 return _evaluate(python, place, data, url, options.rows)
             how, layout = part.split("-")
             count = options.traces if how == "many" else options.singles
-            return call("earlier:record", count, layout, how == "many", python=python, variables=place.variables)
+            return call("from_dicts:record", count, layout, how == "many", python=python, variables=place.variables)
 
     rows: list[list[str]] = []
     repeats: dict[str, dict[str, list[float]]] = {}

@@ -58,7 +58,7 @@ def take_apart(episode: dict[str, Any]) -> tuple[dict[str, Any], list[MessageRow
         traces.append({**trace, **_FROM_EPISODE, "messages": messages})
         for position, message in enumerate(messages):
             parent = message.get("parent", position - 1)
-            role = text_column(message["role"])
+            role = text_column(str(message["role"]))
             rows.append((number, position, None if parent == NO_PARENT else parent, role, *_take_text(message)))
     return episode | {"traces": traces}, rows
 

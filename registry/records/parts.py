@@ -207,7 +207,7 @@ def parts_of(message: dict[str, Any], *, attachments: bool = True) -> list[Messa
     else:
         parts = _read_all(as_list(content))
     if message.get("role") in TOOL_ROLES and not any(part.type == "tool_result" for part in parts):
-        parts = [_result(extra | message, content if isinstance(content, str | list) else None, raw=None)]
+        parts = [_result(extra | message, content, raw=None)]
     if extra and attachments:
         parts = [*_read_all(as_list(extra.get("items"))), *parts, *_attachments(extra, parts)]
     listed = as_list(message.get("tool_calls")) or [call for call in [extra.get("function_call")] if as_dict(call)]

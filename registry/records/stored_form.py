@@ -7,10 +7,9 @@ its model, which alone knows how to read other forms and how to word a refusal.
 
 from collections.abc import Callable
 from datetime import datetime
-from functools import cache, reduce
-from operator import or_
+from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NotRequired, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NotRequired, Union, cast, get_args, get_origin, get_type_hints
 
 from pydantic import AfterValidator, ConfigDict, Field, Strict, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
@@ -52,7 +51,7 @@ def _typed_dict(kind: type[Record]) -> Any:
         elif default is None:
             keys[name] = NotRequired[hint]
         elif isinstance(default, Record | dict | list):
-            stored: Any = default.to_dict() if isinstance(default, Record) else default
+            stored: Any = default.to_dict() if isinstance(default, Record) else cast(Any, default)
             keys[name] = NotRequired[Annotated[hint, Field(default_factory=stored.copy)]]
         else:
             keys[name] = NotRequired[Annotated[hint, Field(default=default)]]
@@ -64,7 +63,8 @@ def _stored_type(hint: Any) -> Any:
     if hint == Time:
         return _STORED_TIME
     if get_origin(hint) in (Union, UnionType):
-        return reduce(or_, (_stored_type(member) for member in get_args(hint) if member is not NoneType))
+        members = tuple(_stored_type(member) for member in get_args(hint) if member is not NoneType)
+        return Union[members]  # noqa: UP007
     if get_origin(hint) is list and isinstance(item := get_args(hint)[0], type) and issubclass(item, Record):
         return list[_stored_type(item)]
     if hint is Trace:
@@ -72,4 +72,4 @@ def _stored_type(hint: Any) -> Any:
     if isinstance(hint, type) and issubclass(hint, Record):
         through_model = Annotated[Any, AfterValidator(lambda given: hint.from_dict(given).to_dict())]
         return Annotated[_typed_dict(hint) | through_model, Field(union_mode="left_to_right")]
-    return hint
+    return cast(Any, hint)

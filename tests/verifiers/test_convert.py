@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from runreg.layout.errors import InputError
 from runreg.registry import Task, Usage
 from runreg.registry.formats.verifiers.convert import v0_episode, v0_task, v1_episode, v1_task
+from runreg.registry.formats.verifiers.values import new_task
 from runreg.registry.recording import TaskIds
 
 from support.verifiers_samples import MODEL, START, episode, plain_row, row, said, task, trace
@@ -223,3 +224,8 @@ def test_the_bridges_spans_from_zero_are_durations_and_not_dates():
 def test_a_damaged_record_is_refused_by_name(record, fault):
     with pytest.raises(InputError, match=fault):
         v1_episode(record)
+
+
+def test_a_task_that_the_environment_opens_keeps_its_released_hash():
+    prompt = [{"role": "system", "content": "S"}, {"role": "assistant", "content": [{"type": "text", "text": "Hi"}]}]
+    assert new_task(prompt, None, answer="4").hash == "d1-64f5fcebc686dfa42a20"

@@ -192,5 +192,6 @@ def new_task(prompt: object, system_prompt: str | None, **fields: Any) -> Task:
     task = Task(prompt=question or messages or None, system_prompt=system_prompt, **fields)
     task.hash = task_hash(messages, task.answer)
     if task.hash is None:  # the environment opens the conversation, so the rest has to tell its tasks apart
-        task.hash = "d1-" + digest(system_prompt, list(map(hashed_text, messages)), task.answer, task.data)[:20]
+        texts = [hashed_text(message.content) for message in messages]
+        task.hash = "d1-" + digest(system_prompt, texts, task.answer, task.data)[:20]
     return task
