@@ -6,14 +6,47 @@ from typing import TYPE_CHECKING, Any
 from .errors import ConflictError, InputError, MirrorError, NotFoundError, RunregError, StorageError
 
 if TYPE_CHECKING:
-    from .analysis import agreement, compare, gate_mean, leaderboard, search, summarize, task_history, task_report
-    from .braintrust import BraintrustError, link_braintrust, push_braintrust
+    from .analysis import (
+        Agreement,
+        Appearance,
+        Comparison,
+        Gate,
+        Hit,
+        Interval,
+        Leaderboard,
+        Summary,
+        TaskReport,
+        agreement,
+        compare,
+        gate_mean,
+        leaderboard,
+        search,
+        summarize,
+        task_history,
+        task_report,
+    )
+    from .braintrust import BraintrustError, Linked, Pushed, link_braintrust, push_braintrust
     from .catalog import RunFilter
     from .formats import import_paths
-    from .formats.export import export_runs
+    from .formats.export import ExportReport, export_runs
     from .formats.verifiers import export_verifiers
-    from .live import EpisodeBuilder, LiveRun, TraceBuilder
-    from .maintenance import archive_runs, backup, collect_garbage, delete_runs, disk_usage, doctor, index_store
+    from .ingest import ImportReport
+    from .live import EpisodeBuilder, LiveRun, Rollouts, TraceBuilder
+    from .maintenance import (
+        Checkout,
+        Checkup,
+        archive_runs,
+        backup,
+        collect_garbage,
+        delete_runs,
+        disk_usage,
+        doctor,
+        index_store,
+    )
+    from .maintenance.archive import Archived
+    from .maintenance.backup import Backup
+    from .maintenance.cleanup import Freed
+    from .maintenance.usage import DiskUsage
     from .records import (
         Agent,
         Artifact,
@@ -42,32 +75,52 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "Agreement",
+    "Appearance",
+    "Archived",
     "Artifact",
+    "Backup",
     "BraintrustError",
     "Call",
+    "Checkout",
+    "Checkup",
+    "Comparison",
     "ConflictError",
+    "DiskUsage",
     "Env",
     "Episode",
     "EpisodeBuilder",
     "Exclusion",
+    "ExportReport",
     "Failure",
+    "Freed",
+    "Gate",
+    "Hit",
     "ImagePart",
+    "ImportReport",
     "InputError",
+    "Interval",
     "Label",
+    "Leaderboard",
+    "Linked",
     "LiveRun",
     "Message",
     "MessagePart",
     "MirrorError",
     "NotFoundError",
     "OtherPart",
+    "Pushed",
     "ReasoningPart",
     "RefusalPart",
     "Registry",
+    "Rollouts",
     "Run",
     "RunFilter",
     "RunregError",
     "StorageError",
+    "Summary",
     "Task",
+    "TaskReport",
     "TextPart",
     "ToolCall",
     "ToolCallPart",
@@ -100,6 +153,15 @@ __all__ = [
 # Imported on first use, so that `runs list` loads no record models. Names that are not listed here are records.
 _HOMES = {
     ".analysis": (
+        "Agreement",
+        "Appearance",
+        "Comparison",
+        "Gate",
+        "Hit",
+        "Interval",
+        "Leaderboard",
+        "Summary",
+        "TaskReport",
         "agreement",
         "compare",
         "gate_mean",
@@ -109,13 +171,31 @@ _HOMES = {
         "task_history",
         "task_report",
     ),
-    ".braintrust": ("BraintrustError", "link_braintrust", "push_braintrust"),
+    ".braintrust": ("Linked", "Pushed", "BraintrustError", "link_braintrust", "push_braintrust"),
     ".catalog": ("RunFilter",),
     ".formats": ("import_paths",),
-    ".formats.export": ("export_runs",),
+    ".formats.export": (
+        "ExportReport",
+        "export_runs",
+    ),
     ".formats.verifiers": ("export_verifiers",),
-    ".maintenance": ("archive_runs", "backup", "collect_garbage", "delete_runs", "disk_usage", "doctor", "index_store"),
-    ".live": ("EpisodeBuilder", "LiveRun", "TraceBuilder"),
+    ".maintenance": (
+        "Checkout",
+        "Checkup",
+        "archive_runs",
+        "backup",
+        "collect_garbage",
+        "delete_runs",
+        "disk_usage",
+        "doctor",
+        "index_store",
+    ),
+    ".ingest": ("ImportReport",),
+    ".maintenance.archive": ("Archived",),
+    ".maintenance.backup": ("Backup",),
+    ".maintenance.cleanup": ("Freed",),
+    ".maintenance.usage": ("DiskUsage",),
+    ".live": ("EpisodeBuilder", "LiveRun", "Rollouts", "TraceBuilder"),
     ".registry": ("Registry",),
 }
 

@@ -6,7 +6,7 @@ from .operations.evaluation import evaluate, evaluate_async
 from .operations.rescoring import rescore
 from .operations.resuming import resume
 from .operations.table_import import import_table
-from .scanning import scan
+from .scanning import ScanReport, scan
 from .taskset import Agent, Agents, Rollout, Seat, Taskset, group_reward, metric, reward
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Agents",
     "EvalConfig",
     "Rollout",
+    "ScanReport",
     "Seat",
     "Task",
     "Taskset",

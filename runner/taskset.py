@@ -24,32 +24,87 @@ class Scoring:
     agent: str | None
 
 
-class _Marker:
-    def __init__(self, kind: _Kind, about: str) -> None:
-        self._kind: _Kind = kind
-        self.__doc__ = about
+def _mark(method: Any, kind: _Kind, name: str | None, weight: float, agent: str | None) -> Any:
+    def mark(method: _F) -> _F:
+        setattr(method, MARK, Scoring(kind, name or method.__name__, float(weight), agent))
+        return method
 
-    @overload
-    def __call__(self, method: _F, /) -> _F: ...
-    @overload
-    def __call__(
-        self, /, *, weight: float = 1.0, name: str | None = None, agent: str | None = None
-    ) -> Callable[[_F], _F]: ...
-    def __call__(
-        self, method: Any = None, /, *, weight: float = 1.0, name: str | None = None, agent: str | None = None
-    ) -> Any:
-        def mark(method: _F) -> _F:
-            setattr(method, MARK, Scoring(self._kind, name or method.__name__, float(weight), agent))
-            return method
-
-        return mark if method is None else mark(method)
+    return mark if method is None else mark(method)
 
 
-reward = _Marker("reward", "Marks a method `(self, rollout) -> float` whose score times `weight` adds to the reward.")
-metric = _Marker("metric", "Marks a method `(self, rollout) -> float` that is recorded but adds nothing to the reward.")
-group_reward = _Marker(
-    "group", "Marks a method `(self, rollouts) -> list[float]` that scores a task's rollouts together."
-)
+@overload
+def reward(method: _F, /) -> _F: ...
+@overload
+def reward(*, weight: float = 1.0, name: str | None = None, agent: str | None = None) -> Callable[[_F], _F]: ...
+def reward(method: Any = None, /, *, weight: float = 1.0, name: str | None = None, agent: str | None = None) -> Any:
+    """Mark a taskset's method `(self, rollout) -> float` as a reward.
+
+    The method may return None for no score. If it raises, the episode has an error, and never a zero.
+
+    Args:
+        method: The method, when the decorator is used without parentheses.
+        weight: The factor with which the score adds to the reward.
+        name: The score's name. By default, the method's name.
+        agent: The agent whose rollouts are scored. By default, the taskset's first agent.
+
+    Example:
+        class Sums(Taskset):
+            @reward(weight=2.0)
+            def correct(self, rollout):
+                return rollout.reply.strip() == rollout.task.answer
+    """
+    return _mark(method, "reward", name, weight, agent)
+
+
+@overload
+def metric(method: _F, /) -> _F: ...
+@overload
+def metric(*, weight: float = 1.0, name: str | None = None, agent: str | None = None) -> Callable[[_F], _F]: ...
+def metric(method: Any = None, /, *, weight: float = 1.0, name: str | None = None, agent: str | None = None) -> Any:
+    """Mark a taskset's method `(self, rollout) -> float` as a metric, which is recorded but adds nothing to the reward.
+
+    If the method returns None or raises, the metric has no value.
+
+    Args:
+        method: The method, when the decorator is used without parentheses.
+        weight: Has no effect on a metric.
+        name: The score's name. By default, the method's name.
+        agent: The agent whose rollouts are scored. By default, the taskset's first agent.
+
+    Example:
+        class Sums(Taskset):
+            @metric
+            def length(self, rollout):
+                return len(rollout.reply)
+    """
+    return _mark(method, "metric", name, weight, agent)
+
+
+@overload
+def group_reward(method: _F, /) -> _F: ...
+@overload
+def group_reward(*, weight: float = 1.0, name: str | None = None, agent: str | None = None) -> Callable[[_F], _F]: ...
+def group_reward(
+    method: Any = None, /, *, weight: float = 1.0, name: str | None = None, agent: str | None = None
+) -> Any:
+    """Mark a taskset's method `(self, rollouts) -> list[float]` as a reward that scores a task's rollouts together.
+
+    The method gets the rollouts that did not fail, and returns a score for each. The group is committed whole.
+
+    Args:
+        method: The method, when the decorator is used without parentheses.
+        weight: The factor with which the score adds to the reward.
+        name: The score's name. By default, the method's name.
+        agent: The agent whose rollouts are scored. By default, the taskset's first agent.
+
+    Example:
+        class Sums(Taskset):
+            @group_reward(weight=0.1)
+            def shortest(self, rollouts):
+                least = min(len(rollout.reply) for rollout in rollouts)
+                return [len(rollout.reply) == least for rollout in rollouts]
+    """
+    return _mark(method, "group", name, weight, agent)
 
 
 @dataclass(slots=True)
@@ -72,7 +127,20 @@ class Seat(Protocol):
     """An agent within one episode."""
 
     async def run(self, prompt: Prompt) -> "Rollout":
-        """Hold one conversation, which becomes one trace."""
+        """Hold one conversation, which becomes one trace.
+
+        Args:
+            prompt: A `Task`, the user's text, or chat messages.
+
+        Returns:
+            The finished conversation.
+
+        Example:
+            class Poet(Taskset):
+                async def run(self, task, agents):
+                    poem = await agents.agent.run(task)
+                    await agents.agent.run(f"Shorten this: {poem.reply}")
+        """
         ...
 
 
@@ -130,13 +198,36 @@ class Rollout:
         return self.trace.info
 
     def score(self, name: str, value: float | None, *, weight: float = 1.0) -> None:
-        """Give a reward from within `run()`."""
+        """Give the trace a reward from within `Taskset.run`.
+
+        Args:
+            name: The reward's name.
+            value: The score, or None for no score.
+            weight: The factor with which the score adds to the reward.
+
+        Raises:
+            TypeError: The value is not a number.
+
+        Example:
+            rollout.score("is_short", len(rollout.reply) < 100, weight=0.5)
+        """
         self.trace.rewards[name] = as_score(name, value)
         if weight != 1:
             self.trace.weights[name] = float(weight)
 
     def metric(self, name: str, value: float | None) -> None:
-        """Record a metric from within `run()`."""
+        """Record a metric from within `Taskset.run`. A metric adds nothing to the reward.
+
+        Args:
+            name: The metric's name.
+            value: The number, or None for no value.
+
+        Raises:
+            TypeError: The value is not a number.
+
+        Example:
+            rollout.metric("length", len(rollout.reply))
+        """
         self.trace.metrics[name] = as_score(name, value)
 
 
@@ -159,15 +250,62 @@ class Taskset:
     max_turns = 10
 
     def tasks(self) -> Iterable[Task | dict[str, Any]] | AsyncIterable[Task | dict[str, Any]]:
-        """The tasks, in the same order each time. A generator is read only as fast as they run."""
+        """Give the tasks, in the same order each time. A generator is read only as fast as the tasks run.
+
+        Raises:
+            NotImplementedError: The subclass does not define this method.
+
+        Example:
+            class Sums(Taskset):
+                def tasks(self):
+                    return [Task(id=f"sum/{n}", prompt=f"What is {n} + 17?", answer=str(n + 17)) for n in range(20)]
+        """
         raise NotImplementedError("A taskset needs a `tasks()` method.")
 
     def setup(self, agents: Agents[Agent]) -> Any:
-        """Change the agents' settings. It runs once, before it is settled which agents are trainable."""
+        """Change the agents' settings. This runs once, before it is settled which agents are trainable.
+
+        Args:
+            agents: The settings of each agent that the class names in `agents`.
+
+        Example:
+            class Reviewed(Taskset):
+                agents = ("writer", "judge")
+
+                def setup(self, agents):
+                    agents.judge.model = "gpt-5-mini"
+                    agents.judge.trainable = False
+        """
 
     async def run(self, task: Task, agents: Agents[Seat]) -> Any:
-        """Run one episode. By default the first agent is given the task."""
+        """Run one episode. By default the first agent is given the task. An exception becomes the episode's error.
+
+        Args:
+            task: The episode's task.
+            agents: The agents, each of which holds a conversation with `run`.
+
+        Example:
+            class Reviewed(Taskset):
+                agents = ("writer", "judge")
+
+                async def run(self, task, agents):
+                    poem = await agents.writer.run(task)
+                    verdict = await agents.judge.run(f"Is this a haiku? {poem.reply}")
+                    poem.score("is_haiku", verdict.reply.lower().startswith("yes"))
+        """
         await agents[self.agents[0]].run(task)
 
     def respond(self, rollout: Rollout) -> Any:
-        """What the user says to the model's reply: text, messages, or None to end the conversation."""
+        """Give the user's next turn. This is called after each reply of the first agent that calls no tool.
+
+        Args:
+            rollout: The conversation so far.
+
+        Returns:
+            Text or messages, or None to end the conversation.
+
+        Example:
+            class Doubting(Taskset):
+                def respond(self, rollout):
+                    return "Are you sure?" if len(rollout.messages) == 2 else None
+        """

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from ...layout.atomic import StrPath
 from ...layout.numbers import significant
-from ..catalog import resolve_run, text_column
+from ..catalog import RunName, resolve_run, text_column
 from ..errors import InputError
 from ..queries import FieldValue, Reader, RunSnapshot, Where, field_value, narrowed
 from .kappa import Rating, cohens_kappa
@@ -40,6 +39,8 @@ class Disagreement(Result):
 
 @dataclass(frozen=True)
 class Agreement(Result):
+    """How far two ratings of a run's episodes agree, with Cohen's kappa and its 95% interval."""
+
     run_id: str
     a: str
     b: str
@@ -72,11 +73,24 @@ class _Rater:
 
 
 def agreement(
-    registry: Reader, run: StrPath, a: str, b: str, *, where: Where = None, pass_threshold: float = 0.5
+    registry: Reader, run: RunName, a: str, b: str, *, where: Where = None, pass_threshold: float = 0.5
 ) -> Agreement:
-    """Compare two ratings of a run's episodes: `reward`, a score's or a label's name, or a field.
+    """Compare two ratings of a run's episodes, such as a judge's and a reviewer's.
 
-    A score that is set beside a verdict, or that has many values, counts as 1 from `pass_threshold` up.
+    Args:
+        registry: An open registry.
+        run: A run's id or any other RUN argument of the command line, a `Run`, a `LiveRun` or a row of `list_runs`.
+        a: The first rating: `reward`, a score's or a label's name, or a field.
+        b: The second rating, in the same form.
+        where: A condition on the episodes, such as "status=ok", or a list of conditions that must all hold.
+        pass_threshold: A score that is set beside a verdict, or that has many values, counts as 1 from this value up.
+
+    Raises:
+        NotFoundError: No run matches.
+        InputError: No episode has both ratings, or a condition or the threshold is not valid.
+
+    Example:
+        print(agreement(registry, "tag:baseline", "reward", "correct").kappa)
     """
     check_threshold(pass_threshold)
     run_id = resolve_run(registry.store, run)

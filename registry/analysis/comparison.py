@@ -13,7 +13,17 @@ from ..queries import Reader, RunSnapshot, Where, narrowed
 from ..records import Run
 from .baseline import find_sides
 from .estimates import mean
-from .gate import Gate, Lacking, check_coverage, check_fall, check_finished, check_mean, has_too_few, lacking_in
+from .gate import (
+    Gate,
+    Lacking,
+    check_coverage,
+    check_fall,
+    check_finished,
+    check_mean,
+    has_too_few,
+    lacking_in,
+    with_findings,
+)
 from .outcomes import Outcome, Tasks, differ, pooled
 from .pairing import Pairing, pair_by_field, pair_by_id
 from .result import Result, counted
@@ -86,6 +96,8 @@ class ErrorChange(Difference):
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison(Difference):
+    """The result of `compare`: NEW minus BASE over the paired tasks, with each task's change."""
+
     score: str | None
     base: Side
     new: Side
@@ -125,6 +137,7 @@ class Comparison(Difference):
 
     @property
     def better(self) -> tuple[Pair, ...]:
+        """The tasks that rose: the significant tasks first, then by the size of the change."""
         return _most_telling_first(pair for pair in self.pairs if pair.delta > 0)
 
     @property
@@ -135,9 +148,19 @@ class Comparison(Difference):
         return "better" if self.ci_low > 0 else "worse" if self.ci_high < 0 else "unclear"
 
     def gate(self, *, margin: float | None = 0.0, fail_under: float | None = None) -> Gate:
-        """Gate on a regression beyond `margin`, unless that is None, and on NEW's mean if `fail_under` is given.
+        """Decide whether NEW may pass. No gate passes a run that is unfinished.
 
-        Raises InputError for a regression gate on the same run twice, or on runs with different scorers or judges.
+        Args:
+            margin: The drop to tolerate. None leaves the regression gate out.
+            fail_under: The least mean that NEW must have.
+
+        Raises:
+            InputError: The regression gate was asked of the same run twice, or of runs with different scorers or
+                judges, or a number is not valid.
+
+        Example:
+            gate = compare(registry, "tag:baseline", "latest").gate(margin=0.02, fail_under=0.8)
+            print(gate.tripped, gate.reasons)
         """
         if margin is not None and self.cannot_gate:
             raise InputError(f"The regression gate cannot decide. {self.cannot_gate}")
@@ -145,15 +168,30 @@ class Comparison(Difference):
         if margin is not None:
             gate = check_coverage(gate, self.lacking, self.base) if self.tasks else gate
             gate = check_fall(gate, self, [(pair.base_mean, pair.new_mean) for pair in self.pairs], margin, what)
-            gate = gate.adding("the error rate rose") if self.errors.rose else gate
-            gate = gate.adding(notes=(self.extractor_note,)) if self.extractor_note else gate
+            gate = with_findings(gate, "the error rate rose") if self.errors.rose else gate
+            gate = with_findings(gate, notes=(self.extractor_note,)) if self.extractor_note else gate
         return gate if fail_under is None else check_mean(gate, self.new, fail_under, what)
 
     def regressions(self, margin: float = 0.0) -> tuple[str, ...]:
-        """Return the reasons to fail a regression gate that tolerates a drop of `margin`. Empty if it passes."""
+        """Return the reasons to fail a regression gate. There are none if the gate passes.
+
+        Args:
+            margin: The drop to tolerate.
+
+        Raises:
+            InputError: The margin is negative, or the gate cannot decide on these two runs, as in `gate`.
+
+        Example:
+            reasons = compare(registry, "tag:baseline", "latest").regressions(margin=0.02)
+        """
         return self.gate(margin=margin).reasons
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the comparison as strict JSON values, with `verdict` and the task ids of `worse` and `better`.
+
+        Example:
+            print(compare(registry, "tag:baseline", "latest").to_dict()["verdict"])
+        """
         fields = super().to_dict()
         changed = {"worse": [pair.task_id for pair in self.worse], "better": [pair.task_id for pair in self.better]}
         return fields | {"verdict": self.verdict} | changed
@@ -177,11 +215,29 @@ def compare(
     pair_by: str | None = None,
     experiment: str | None = None,
 ) -> Comparison:
-    """Measure NEW minus BASE in the reward, or in one named `score`. `*_model` picks one model of a mixed run.
+    """Measure NEW minus BASE over the tasks that both runs scored.
 
-    `by`, `where` and `reviewed` are as in `summarize`. `pair_by` matches tasks by a field, and not by their ids.
-    BASE's `tag:` is looked up in NEW's experiment, among the completed runs other than NEW. With `experiment`, `latest`
-    and `tag:` on either side are looked up in that experiment.
+    Args:
+        registry: An open registry.
+        base: The run to measure against, in any form that `Registry.get_run` takes. A `tag:` is looked up in NEW's
+            experiment, among the completed runs other than NEW.
+        new: The run to measure, in the same forms.
+        score: A named reward or metric to compare in place of the reward.
+        base_model: The one model of a mixed BASE to take.
+        new_model: The one model of a mixed NEW to take.
+        by: A field by which to slice the difference.
+        where: A condition on the episodes, such as "status=ok", or a list of conditions that must all hold.
+        reviewed: Whether to apply corrected grades and leave out excluded tasks.
+        pair_by: A field by which to match tasks, in place of their ids.
+        experiment: The experiment in which `latest` and `tag:` are looked up, on either side.
+
+    Raises:
+        NotFoundError: No run matches one of the sides.
+        InputError: A score, a model, a field or a condition is unknown or not valid.
+
+    Example:
+        comparison = compare(registry, "tag:baseline", "latest")
+        print(comparison.delta, comparison.verdict)
     """
     sides, by, pair_by = find_sides(registry, base, new, experiment), text_column(by), text_column(pair_by)
     with registry.store.read() as connection:

@@ -4,9 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ...layout.atomic import StrPath
 from ...layout.numbers import number, significant
-from ..catalog import resolve_run
+from ..catalog import RunName, resolve_run
 from ..errors import InputError
 from ..queries import Reader, RunSnapshot, Where, narrowed
 from .outcomes import Tasks
@@ -55,10 +54,11 @@ class Gate(Result):
     mean: float | None = None
     """The mean that was held against `fail_under`."""
 
-    def adding(self, *reasons: str, notes: tuple[str, ...] = ()) -> "Gate":
-        """Internal: return the gate with these further reasons to trip."""
-        found = (*self.reasons, *reasons)
-        return replace(self, tripped=bool(found), reasons=found, notes=(*self.notes, *notes))
+
+def with_findings(gate: Gate, *reasons: str, notes: tuple[str, ...] = ()) -> Gate:
+    """Return a copy of the gate with further reasons to trip, and further notes."""
+    found = (*gate.reasons, *reasons)
+    return replace(gate, tripped=bool(found), reasons=found, notes=(*gate.notes, *notes))
 
 
 def lacking_in(new: Tasks, base: Tasks, pairing: Pairing, changed: int) -> Lacking:
@@ -74,7 +74,7 @@ def _is_real_share(part: int, whole: int) -> bool:
 def check_finished(new: Side, name: str) -> Gate:
     """Start a gate, which has tripped already if the run is unfinished."""
     gate = Gate(run_id=new.run_id)
-    return gate.adding(f"{name} is unfinished ({new.unfinished})") if new.unfinished else gate
+    return with_findings(gate, f"{name} is unfinished ({new.unfinished})") if new.unfinished else gate
 
 
 def check_coverage(gate: Gate, lacking: Lacking, base: Side) -> Gate:
@@ -87,11 +87,11 @@ def check_coverage(gate: Gate, lacking: Lacking, base: Side) -> Gate:
     why = ", ".join(f"{amount:,} {cause}" for cause, amount in causes.items() if amount)
     lacks = f"NEW lacks {lacking.tasks:,} of the {counted(base.scored_tasks, 'task')} that BASE scored ({why})"
     if base.unfinished:
-        gate = gate.adding(notes=(f"BASE is unfinished ({base.unfinished}).",))
+        gate = with_findings(gate, notes=(f"BASE is unfinished ({base.unfinished}).",))
     if _is_real_share(lacking.tasks, base.scored_tasks):
-        return gate.adding(lacks)
+        return with_findings(gate, lacks)
     note = f"{lacks}. Up to {TOLERATED_SHARE:.0%} is tolerated, or one task of five or more."
-    return gate.adding(notes=(note,)) if lacking.tasks else gate
+    return with_findings(gate, notes=(note,)) if lacking.tasks else gate
 
 
 def has_too_few(difference: Difference, needed: int | None, margin: float = 0.0) -> bool:
@@ -111,26 +111,26 @@ def check_fall(
     too_few, has_fallen = has_too_few(difference, needed, margin), change(-margin, delta) < 0
     gate = replace(gate, margin=margin, too_few_tasks=too_few, tasks_needed=needed)
     if not difference.tasks:
-        return gate.adding("no task is scored in both runs")
+        return with_findings(gate, "no task is scored in both runs")
     if difference.ci_high is not None and difference.ci_high < -margin:
-        return gate.adding(f"{what} fell" + (f" by more than {significant(margin)}" if margin else ""))
+        return with_findings(gate, f"{what} fell" + (f" by more than {significant(margin)}" if margin else ""))
     fell, paired = f"{what} fell by {significant(-delta, 3)}", counted(difference.tasks, "paired task")
     at_margin = f" at a margin of {significant(margin)}" if margin else ""
     if too_few:
         shortfall = f"too few tasks to tell ({difference.tasks:,} paired, at least {needed:,} needed{at_margin})"
         if has_fallen and fallen == difference.tasks >= FEWEST_UNANIMOUS:
-            return gate.adding(f"{fell} and on every task, with {shortfall}")
+            return with_findings(gate, f"{fell} and on every task, with {shortfall}")
         opening = f"The mean fell by {significant(-delta, 3)}, but there" if has_fallen else "There"
-        return gate.adding(notes=(f"{opening} are {shortfall}.",))
+        return with_findings(gate, notes=(f"{opening} are {shortfall}.",))
     if difference.ci_high is None:
-        return gate.adding(f"the change in {what} is too large to test")
+        return with_findings(gate, f"the change in {what} is too large to test")
     if has_fallen:
         wanted = tasks_to_confirm(pairs, margin)
         note = (
             f"The mean fell by {significant(-delta, 3)}, but {paired} are too few to tell that from noise{at_margin}."
         )
         note += f" It takes about {wanted:,}, at {POWER:.0%} power." if wanted else ""
-        return replace(gate, tasks_to_confirm=wanted).adding(notes=(note,))
+        return with_findings(replace(gate, tasks_to_confirm=wanted), notes=(note,))
     return gate
 
 
@@ -140,17 +140,17 @@ def check_mean(gate: Gate, run: Side, fail_under: float, what: str) -> Gate:
         raise InputError(f"--fail-under takes a finite number, not {fail_under}.")
     gate = replace(gate, fail_under=fail_under, mean=run.run_mean)
     if (mean := run.run_mean) is None:
-        return gate.adding(f"no episode is scored, so {what} has no mean")
+        return with_findings(gate, f"no episode is scored, so {what} has no mean")
     stated = f"the mean of {what} is {_apart(mean, fail_under)} over {counted(run.scored, 'scored episode')}"
     if change(fail_under, mean) < 0:
-        return gate.adding(f"{stated}, which is under {significant(fail_under)}")
+        return with_findings(gate, f"{stated}, which is under {significant(fail_under)}")
     unscored = run.tasks - run.scored_tasks
     # Counting them as 0 is a worst case only where scores are positive.
     clears_anyway = mean > 0 and change(fail_under, mean * run.scored_tasks / run.tasks) >= 0
     if _is_real_share(unscored, run.tasks) and not clears_anyway:
-        return gate.adding(f"{stated}, but {unscored:,} of {counted(run.tasks, 'task')} got no score")
-    return gate.adding(
-        notes=tuple(_notes_on_mean(run, f"T{stated[1:]}, which is not under {significant(fail_under)}."))
+        return with_findings(gate, f"{stated}, but {unscored:,} of {counted(run.tasks, 'task')} got no score")
+    return with_findings(
+        gate, notes=tuple(_notes_on_mean(run, f"T{stated[1:]}, which is not under {significant(fail_under)}."))
     )
 
 
@@ -170,7 +170,7 @@ def _apart(mean: float, bar: float) -> str:
 
 def gate_mean(
     registry: Reader,
-    run: StrPath,
+    run: RunName,
     *,
     fail_under: float,
     score: str | None = None,
@@ -179,9 +179,25 @@ def gate_mean(
     reviewed: bool = False,
     experiment: str | None = None,
 ) -> Gate:
-    """Gate on one run's mean reward, or on its mean in one named `score`. `model` picks one model of a mixed run.
+    """Gate on one run's mean. The gate also trips if the run is unfinished.
 
-    `latest` and `tag:` are looked up in `experiment`, if it is given.
+    Args:
+        registry: An open registry.
+        run: A run's id or any other RUN argument of the command line, a `Run`, a `LiveRun` or a row of `list_runs`.
+        fail_under: The least mean that passes.
+        score: A named reward or metric to take in place of the reward.
+        model: The one model of a mixed run to take.
+        where: A condition on the episodes, such as "status=ok", or a list of conditions that must all hold.
+        reviewed: Whether to apply corrected grades and leave out excluded tasks.
+        experiment: The experiment in which `latest` and `tag:` are looked up.
+
+    Raises:
+        NotFoundError: No run matches.
+        InputError: `fail_under` is not finite, or a score, a model or a condition is unknown or not valid.
+
+    Example:
+        gate = gate_mean(registry, "latest", fail_under=0.8)
+        print(gate.tripped, gate.reasons)
     """
     run_id = resolve_run(registry.store, run, experiment)
     with registry.store.read() as connection:
@@ -193,4 +209,6 @@ def gate_mean(
             *narrowing_notes([snapshot], is_empty=not side.episodes),
             *read_corrections([snapshot]).notes(reviewed=reviewed),
         )
-    return check_mean(check_finished(side, "the run").adding(notes=notes), side, fail_under, score or "the reward")
+    return check_mean(
+        with_findings(check_finished(side, "the run"), notes=notes), side, fail_under, score or "the reward"
+    )

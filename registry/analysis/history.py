@@ -42,7 +42,21 @@ class Appearance(Result):
 
 
 def task_history(registry: Reader, task_id: str, *, where: RunFilter | None = None) -> list[Appearance]:
-    """Return how a task went in each run that has it, oldest first. Each environment's task of that id is its own."""
+    """Return how a task went in each run that has it, oldest first. Each environment's task of that id is its own.
+
+    Args:
+        registry: An open registry.
+        task_id: The task's id.
+        where: Which runs to take.
+
+    Raises:
+        NotFoundError: No run that matches has the task.
+        InputError: The filter is not valid.
+
+    Example:
+        for appearance in task_history(registry, "sums/1", where=RunFilter(experiment="sums")):
+            print(appearance.run_id, appearance.mean)
+    """
     with registry.store.read() as connection:
         rows = task_episodes(connection, task_id, where or RunFilter())
         runs = {run_id: load_run(connection, run_id) for run_id in {row.run_id for row in rows}}

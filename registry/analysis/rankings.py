@@ -64,6 +64,8 @@ class Benchmark(Result):
 
 @dataclass(frozen=True)
 class Leaderboard(Result):
+    """An experiment's models in the order of their rank, overall and in each environment."""
+
     experiment: str
     tasks: int
     """The shared tasks: those that every ranked model has a score for."""
@@ -84,10 +86,24 @@ def leaderboard(
     separate: bool | None = None,
     reviewed: bool = False,
 ) -> Leaderboard:
-    """Rank an experiment's models on the tasks they share.
+    """Rank an experiment's models on the tasks that they share. A model has an entry for each of its settings.
 
-    A model has an entry for each of its settings, and `separate=False` pools them. `latest` takes only a model's newest
-    run in each environment, or with `separate=True` the newest of each setting.
+    Args:
+        registry: An open registry.
+        experiment: The experiment's name.
+        where: A `RunFilter` on the runs, a condition on the episodes such as "status=ok", or a list of these.
+        latest: Whether to take only a model's newest run in each environment, or with `separate=True` the newest run of
+            each setting.
+        separate: Whether each of a model's settings has its own entry. `False` pools the settings.
+        reviewed: Whether to apply corrected grades and leave out excluded tasks.
+
+    Raises:
+        NotFoundError: The experiment has no runs that match.
+        InputError: A condition is not valid.
+
+    Example:
+        for entry in leaderboard(registry, "sums").models:
+            print(entry.rank, entry.name, entry.mean)
     """
     with registry.store.read() as connection:
         of_runs, conditions = split_filters(where)

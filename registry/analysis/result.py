@@ -9,7 +9,11 @@ from typing import Any, cast
 @dataclass(frozen=True)
 class Result:
     def to_dict(self) -> dict[str, Any]:
-        """Return the result as strict JSON values: a number that is not finite becomes None."""
+        """Return the result as strict JSON values: a number that is not finite becomes None.
+
+        Example:
+            figures = summarize(registry, "latest").to_dict()
+        """
         return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
 
 

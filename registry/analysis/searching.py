@@ -8,8 +8,7 @@ from functools import partial
 from itertools import accumulate, islice
 from typing import Any
 
-from ...layout.atomic import StrPath
-from ..catalog import RunFilter, resolve_run
+from ..catalog import RunFilter, RunName, resolve_run
 from ..db import text_column
 from ..errors import InputError
 from ..queries import Place, Reader, RunSnapshot, find_traces, parse_conditions, searchable_runs
@@ -42,6 +41,8 @@ class Snippet(Result):
 
 @dataclass(frozen=True)
 class Hit(Result):
+    """A trace that holds the text that was searched for."""
+
     trace_id: str | None
     """None, as `agent` is, for an episode that has no trace."""
     episode_id: str
@@ -67,13 +68,31 @@ def search(
     registry: Reader,
     text: str,
     *,
-    run: StrPath | None = None,
+    run: RunName | None = None,
     where: Filters = None,
     limit: int | None = None,
     offset: int = 0,
     messages_only: bool = False,
 ) -> list[Hit]:
-    """Find the traces of current episodes that hold `text` in any case: newest run first, then in commit order."""
+    """Find the traces of current episodes that hold a text: newest run first, then in commit order.
+
+    Args:
+        registry: An open registry.
+        text: The text to find, in upper or lower case.
+        run: The one run to search, in any form that `Registry.get_run` takes. By default, every run.
+        where: A `RunFilter` on the runs, a condition on the episodes such as "status=ok", or a list of these.
+        limit: The most hits to return.
+        offset: How many hits to skip.
+        messages_only: Whether to ignore a match outside the messages, such as in an error or in `info`.
+
+    Raises:
+        NotFoundError: No run matches `run`.
+        InputError: The text is empty, the limit or the offset is negative, or a condition is not valid.
+
+    Example:
+        for hit in search(registry, "i cannot", limit=20):
+            print(hit.episode_id, hit.snippet)
+    """
     return list(
         iter_search(registry, text, run=run, where=where, limit=limit, offset=offset, messages_only=messages_only)
     )
@@ -83,7 +102,7 @@ def iter_search(
     registry: Reader,
     text: str,
     *,
-    run: StrPath | None = None,
+    run: RunName | None = None,
     where: Filters = None,
     limit: int | None = None,
     offset: int = 0,

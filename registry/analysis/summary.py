@@ -7,8 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...layout.atomic import StrPath
-from ..catalog import TOTALS, resolve_run
+from ..catalog import TOTALS, RunName, resolve_run
 from ..db import text_column
 from ..errors import InputError
 from ..queries import ANSWER_FOUND, Reader, RunSnapshot, Where, narrowed, scored_runs
@@ -148,16 +147,30 @@ def check_threshold(pass_threshold: float) -> None:
 
 def summarize(
     registry: Reader,
-    run: StrPath,
+    run: RunName,
     *,
     pass_threshold: float = 0.5,
     by: str | None = None,
     where: Where = None,
     reviewed: bool = False,
 ) -> Summary:
-    """Compute the statistics of a run's current episodes. A reward of at least `pass_threshold` passes.
+    """Compute the statistics of a run's current episodes.
 
-    `where` narrows the episodes, `by` slices them by a field, and `reviewed` applies corrected grades and exclusions.
+    Args:
+        registry: An open registry.
+        run: A run's id or any other RUN argument of the command line, a `Run`, a `LiveRun` or a row of `list_runs`.
+        pass_threshold: The least reward that counts as a pass.
+        by: A field by which to slice the episodes, such as "task".
+        where: A condition on the episodes, such as "status=ok", or a list of conditions that must all hold.
+        reviewed: Whether to apply corrected grades and leave out excluded tasks.
+
+    Raises:
+        NotFoundError: No run matches.
+        InputError: The threshold, the field or a condition is not valid.
+
+    Example:
+        summary = summarize(registry, "latest", where="status=ok")
+        print(summary.mean_reward, summary.interval)
     """
     check_threshold(pass_threshold)
     run_id = resolve_run(registry.store, run)

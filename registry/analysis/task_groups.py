@@ -31,6 +31,8 @@ class TaskRecord(Result):
 
 @dataclass(frozen=True)
 class TaskReport(Result):
+    """An experiment's tasks, grouped by how reliably they are solved."""
+
     experiment: str
     run_ids: tuple[str, ...]
     pass_threshold: float
@@ -50,9 +52,23 @@ def task_report(
     separate: bool | None = None,
     pass_threshold: float = 0.5,
 ) -> TaskReport:
-    """Sort an experiment's tasks by how reliably they are solved. Episodes that failed count as neither.
+    """Sort an experiment's tasks by how reliably they are solved. An episode with an error neither passes nor fails.
 
-    `latest` and `separate` choose and pool runs as in `leaderboard`.
+    Args:
+        registry: An open registry.
+        experiment: The experiment's name.
+        where: A `RunFilter` on the runs, a condition on the episodes such as "status=ok", or a list of these.
+        latest: Whether to take only a model's newest run in each environment, or with `separate=True` the newest run of
+            each setting.
+        separate: Whether each of a model's settings has its own entry. `False` pools the settings.
+        pass_threshold: The least reward that counts as a pass.
+
+    Raises:
+        NotFoundError: The experiment has no runs that match.
+        InputError: The threshold or a condition is not valid.
+
+    Example:
+        print(task_report(registry, "sums").counts)
     """
     check_threshold(pass_threshold)
     with registry.store.read() as connection:

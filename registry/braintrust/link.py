@@ -7,8 +7,7 @@ from typing import cast
 
 from pydantic.alias_generators import to_camel
 
-from ...layout.atomic import StrPath
-from ..catalog import linked_runs
+from ..catalog import RunName, linked_runs
 from ..errors import ConflictError, InputError
 from ..recording import ReadWriter
 from ..records import BraintrustLink, Run, Secrets
@@ -26,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 def link_braintrust(
     registry: ReadWriter,
-    run: StrPath,
+    run: RunName,
     *,
     id: str | None = None,
     url: str | None = None,
@@ -37,9 +36,29 @@ def link_braintrust(
     backlink: bool = False,
     remove: bool = False,
 ) -> Linked:
-    """Link a run to the experiment that is named, or else to the one that has the run's id or its name.
+    """Link a run to the Braintrust experiment that is named, or else to the experiment with the run's id or name.
 
-    A match by name alone is refused if the experiment names another model. `remove` withdraws the run's link.
+    Args:
+        registry: An open registry.
+        run: A run's id or any other RUN argument of the command line, a `Run`, a `LiveRun` or a row of `list_runs`.
+        id: The experiment's id.
+        url: The address of the experiment's page.
+        project: The name of the project to look in.
+        name: The experiment's name.
+        force: Whether to replace a link to another experiment.
+        offline: Whether to store the given values without asking Braintrust.
+        backlink: Whether to write the run's id into the experiment's metadata.
+        remove: Whether to withdraw the run's link.
+
+    Raises:
+        NotFoundError: No run matches.
+        ConflictError: The run or the experiment is linked otherwise, or an experiment that matches by name alone names
+            another model.
+        InputError: The arguments are empty or do not go together.
+        BraintrustError: Braintrust could not be reached, or refused a request.
+
+    Example:
+        print(link_braintrust(registry, "latest", project="Sums", name="nightly").run.braintrust_url)
     """
     for flag, value in {"id": id, "url": url, "project": project, "name": name}.items():
         if value is not None and not value.strip():  # an unset shell variable must not turn into a search

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ...layout.atomic import StrPath
+from ..catalog import RunName
 from ..errors import InputError
 from ..queries import episode_fields
 from ..recording import ReadWriter
@@ -21,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Pushed(Linked):
+    """The result of `push_braintrust`: the link, and how many episodes and rows were uploaded."""
+
     episodes: int
     rows: int
 
@@ -33,16 +35,30 @@ def project_to_push_to(project: str | None) -> str:
 
 def push_braintrust(
     registry: ReadWriter,
-    run: StrPath,
+    run: RunName,
     *,
     project: str | None = None,
     name: str | None = None,
     force: bool = False,
     progress: Callable[[int], None] | None = None,
 ) -> Pushed:
-    """Upload a run's current episodes, then link it. Raises BraintrustError unless every row was accepted.
+    """Upload a run's current episodes to Braintrust, and then link the run. A second push makes no duplicates.
 
-    `name` is for a new experiment, `force` replaces a link to another one, and `progress` gets the rows so far.
+    Args:
+        registry: An open registry.
+        run: A run's id or any other RUN argument of the command line, a `Run`, a `LiveRun` or a row of `list_runs`.
+        project: The project's name. By default, `BRAINTRUST_PROJECT`.
+        name: The name for a new experiment. By default, the name of the run's experiment.
+        force: Whether to replace a link to another experiment.
+        progress: A function that is called with the number of rows so far.
+
+    Raises:
+        NotFoundError: No run matches.
+        InputError: No project is named, or the run has no episodes.
+        BraintrustError: Braintrust could not be reached, or did not accept every row.
+
+    Example:
+        print(push_braintrust(registry, "latest", project="Sums").rows)
     """
     project = project_to_push_to(project)
     record = registry.get_run(run)

@@ -5,6 +5,7 @@ from .runs import (
     NEWEST_FIRST,
     STATUSES,
     TOTALS,
+    HasId,
     RunFilter,
     RunName,
     crashed_runs,

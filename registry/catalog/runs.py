@@ -10,6 +10,7 @@ from typing import Any, Protocol, cast, runtime_checkable
 
 import sqlalchemy as sa
 
+from ...layout.atomic import StrPath
 from ..db import (
     END_CHARACTERS,
     HEAD_CHARACTERS,
@@ -45,11 +46,29 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 
 @runtime_checkable
 class HasId(Protocol):
-    id: str
+    @property
+    def id(self) -> str: ...
 
 
-RunName = str | os.PathLike[str] | HasId
-"""A RUN argument of the command line, or a run itself."""
+RunName = str | os.PathLike[str] | HasId | Mapping[str, Any]
+"""A RUN argument of the command line, a `Run`, a `LiveRun`, or a row of `list_runs`."""
+
+
+def _run_argument(reference: object) -> str:
+    """Return the text by which a run is looked up."""
+    if isinstance(reference, str | os.PathLike):
+        return os.fspath(cast(StrPath, reference))
+    kind = type(reference).__name__
+    run_id = (
+        cast(Mapping[str, Any], reference).get("id")
+        if isinstance(reference, Mapping)
+        else getattr(reference, "id", None)
+    )
+    if not isinstance(run_id, str):
+        raise InputError(
+            f"This {kind} names no run, since it has no `id`. Give one run: its id, a Run or a row of `list_runs`."
+        )
+    return run_id
 
 
 def parse_since(since: datetime | str) -> datetime:
@@ -268,7 +287,7 @@ def resolve_run(store: ReadOnlyStore, reference: RunName, experiment: str | None
 
     `latest` and `tag:` are looked up in `experiment`, if it is given.
     """
-    text = text_column(reference.id if isinstance(reference, HasId) else os.fspath(reference))
+    text = text_column(_run_argument(reference))
     with store.read() as connection:
         for query in _candidates(store, connection, text, RunFilter(experiment)):
             newest_first = sorted(map(tuple, connection.execute(query)), reverse=True)

@@ -21,9 +21,22 @@ FORMATS = (
 
 
 def import_paths(registry: ReadWriter, *paths: StrPath, format: str | None = None) -> ImportReport:
-    """Import every run at or under the paths, in any known format or only in the one that `format` names.
+    """Import every run at or under the paths. Importing again adds only what is new.
 
-    Importing again adds only what is new. A path that holds nothing to import raises InputError before any is.
+    Args:
+        registry: An open registry.
+        *paths: Files or directories that another tool, or another runreg store, wrote.
+        format: The one format to look for, such as "inspect". By default, every known format.
+
+    Returns:
+        The runs, and the problems with whatever had to be left out.
+
+    Raises:
+        InputError: The format is unknown, or a path holds nothing to import. Nothing was imported.
+
+    Example:
+        report = import_paths(registry, "logs", format="inspect")
+        print(len(report.runs), report.problems)
     """
     formats = [each for each in FORMATS if format is None or each.name == format.lower().replace("_", "-")]
     if not formats:

@@ -25,6 +25,8 @@ class Note(str):
 
 @dataclass
 class ImportedRun:
+    """What an import did to one run."""
+
     id: str
     source: str
     added: int = 0
@@ -37,6 +39,8 @@ class ImportedRun:
 
 @dataclass
 class ImportReport:
+    """The result of `import_paths` and `import_table`: the runs, what was left out, and remarks that are no faults."""
+
     runs: list[ImportedRun] = field(default_factory=list[ImportedRun])
     problems: list[Problem] = field(default_factory=list[Problem])
     notes: list[str] = field(default_factory=list[str])
@@ -46,7 +50,14 @@ class ImportReport:
         return set()
 
     def add(self, remark: Problem | str) -> None:
-        """Internal: add a problem or a note, once."""
+        """Add a problem or a note to the report, unless the report has that remark already.
+
+        Args:
+            remark: A `Problem`, which goes to `problems`, or text, which goes to `notes`.
+
+        Example:
+            ImportReport().add("The last file is still being written.")
+        """
         if remark not in self._said:
             self._said.add(remark)
             self.problems.append(remark) if isinstance(remark, Problem) else self.notes.append(str(remark))

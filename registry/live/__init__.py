@@ -3,5 +3,5 @@
 from .awaitable import awaitable
 from .builder import EpisodeBuilder
 from .open_runs import OpenRuns
-from .run import LiveRun
+from .run import LiveRun, Rollouts
 from .trace_builder import TraceBuilder

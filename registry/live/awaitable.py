@@ -1,5 +1,6 @@
 """Awaitable forms of the recording methods."""
 
+import re
 from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
@@ -17,7 +18,16 @@ def awaitable(method: Callable[_P, _T]) -> Callable[_P, Coroutine[Any, Any, _T]]
 
         return await asyncio.shield(asyncio.to_thread(method, *arguments, **options))
 
+    if method.__doc__:
+        in_a_thread.__doc__ = _awaited(method.__name__, method.__doc__)
     return in_a_thread
+
+
+def _awaited(name: str, docstring: str) -> str:
+    """Return a method's docstring for its awaitable form, with an example that awaits the call."""
+    about, heading, example = docstring.partition("Example:")
+    opening = f"The awaitable form of `{name}`. A write whose caller is cancelled is still made.\n\n        "
+    return opening + about + heading + re.sub(rf"(\w+)\.{name}\(", rf"await \1.a{name}(", example)
 
 
 def is_in_event_loop() -> bool:

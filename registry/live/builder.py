@@ -5,14 +5,16 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from ...layout.names import sortable_id
 from ..errors import InputError
 from ..recording import OpenEpisode, RunWriter, copy_trace, store_attachment
 from ..records import Agent, Amendment, Artifact, Episode, Failure, Trace
+from ..records.provenance import AgentLike
 from .awaitable import awaitable, is_in_event_loop
 from .call_recorder import CallRecorder
+from .keywords import TraceKeywords
 from .trace_builder import TraceBuilder
 from .wrapped_client import Client, wrapped
 
@@ -39,28 +41,76 @@ class EpisodeBuilder:
         """The whole path of `dir`."""
         return self._writer.root.inside(self.dir) if self._writer.root and self.dir else None
 
-    def trace(self, **fields: Any) -> TraceBuilder:
-        """Begin a trace that is built up with `append`. `fields` are those of `Trace`, such as `agent` and `tools`.
+    def trace(self, **fields: Unpack[TraceKeywords]) -> TraceBuilder:
+        """Begin a trace that is built up with `append`.
 
         In an event loop this waits for nothing, and the beginning is committed with the episode's next event.
+
+        Args:
+            **fields: Fields of `Trace`, such as `agent` and `tools`.
+
+        Raises:
+            InputError: A field is not valid.
+            ConflictError: The episode or its run has ended.
+
+        Example:
+            judge = episode.trace(agent={"name": "judge", "trainable": False})
         """
-        trace = _with_id(copy_trace({"started_at": datetime.now(UTC)} | fields))
+        trace = _with_id(copy_trace({"started_at": datetime.now(UTC), **fields}))
         if is_in_event_loop():
             self._episode.begin_trace(trace)
         else:
             self._episode.add_trace(trace)
         return TraceBuilder(self._episode, trace.id)
 
-    def wrap(self, client: Client, *, agent: Agent | str | dict[str, Any] = "agent") -> Client:
-        """Return a copy of an OpenAI or Anthropic client, whose calls are recorded as the traces of `agent`."""
+    def wrap(self, client: Client, *, agent: AgentLike = "agent") -> Client:
+        """Return a copy of an OpenAI or Anthropic client whose calls are recorded in this episode.
+
+        Args:
+            client: A client of either SDK, sync or async. The original is left unchanged.
+            agent: Whose traces the calls become: an `Agent`, its fields or its name.
+
+        Raises:
+            InputError: The client belongs to neither SDK, or the agent is not valid.
+
+        Example:
+            client = episode.wrap(openai.OpenAI())
+            client.responses.create(model="gpt-5-mini", input="2+2?")
+        """
         return wrapped(client, self._calls, Agent.from_dict(agent))
 
     def add_trace(self, trace: Trace | dict[str, Any]) -> None:
-        """Add the trace as it is now. Later changes to the object are not recorded."""
+        """Add a whole trace. Later changes to the object are not recorded.
+
+        Args:
+            trace: A `Trace`, or its fields.
+
+        Raises:
+            InputError: The trace is not valid.
+            ConflictError: The episode or its run has ended.
+            StorageError: The database or the disk failed.
+
+        Example:
+            episode.add_trace(Trace(messages=[Message.user("2+2?")], rewards={"correct": 1.0}))
+        """
         self._episode.add_trace(_with_id(copy_trace(trace)), keep_if_refused=True)
 
     def attach(self, name: str, content: bytes | str | os.PathLike[str], *, media_type: str | None = None) -> Artifact:
-        """Store bytes, text (as UTF-8) or the file at a `Path` under `artifacts/<name>`."""
+        """Store content under `artifacts/<name>`. Equal content is stored once.
+
+        Args:
+            name: The artifact's name, which may hold slashes.
+            content: Bytes, text (stored as UTF-8), or the `Path` of a file. A string is never taken as a path.
+            media_type: The content's type. By default it is guessed from `name`.
+
+        Raises:
+            InputError: The name is empty or taken by other content, or the file cannot be read.
+            ConflictError: The episode or its run has ended.
+            StorageError: The database or the disk failed.
+
+        Example:
+            episode.attach("last-page.html", "<p>Thank you.</p>")
+        """
         try:
             data = Path(content).read_bytes() if isinstance(content, os.PathLike) else content
             data = data.encode("utf-8", "surrogatepass") if isinstance(data, str) else bytes(memoryview(data))
@@ -81,7 +131,23 @@ class EpisodeBuilder:
         metrics: Mapping[str, Any] | None = None,
         result: Any = None,
     ) -> None:
-        """Give the episode rewards, metrics or a verdict of its own, before or after `finish()`."""
+        """Give the episode rewards, metrics or a verdict of its own, before or after `finish()`.
+
+        Scores are only ever added. A reward with the name of a reward of the episode's traces changes nothing if the
+        value is equal, since it would otherwise count twice.
+
+        Args:
+            rewards: Scores by name, each a number or `{"score": 1, "weight": 0.5}`, or a lone number.
+            metrics: Numbers by name, which add nothing to the reward.
+            result: The harness's own verdict, as any JSON value.
+
+        Raises:
+            ConflictError: The episode or its traces have another value for a name, or the episode has another result.
+            InputError: A score is not a number.
+
+        Example:
+            episode.score({"success": 1.0}, result={"explanation": "Found it."})
+        """
         scores, episode = Amendment.parse(rewards, metrics, result), self._episode
         with episode.lock:
             if episode.saved is None:
@@ -90,7 +156,21 @@ class EpisodeBuilder:
                 (episode.saved,) = self._writer.editor.amend({self.id: scores})
 
     def finish(self, *, error: BaseException | Failure | str | None = None) -> Episode:
-        """Record the episode, and return it once it is committed. A second call records nothing."""
+        """Record the episode. A second call records nothing.
+
+        Args:
+            error: Why the episode failed, if it did.
+
+        Returns:
+            The episode, once it is committed.
+
+        Raises:
+            InputError: The episode cannot be recorded, as when its model contradicts the run's.
+            StorageError: The database or the disk failed. The call may be made again.
+
+        Example:
+            saved = episode.finish(error="The page did not load.")
+        """
         self._calls.record_rest()
         with self._episode.lock:
             if error is not None:

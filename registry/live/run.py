@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self, cast
+from typing import Self, Unpack, cast
 
 from ..catalog import text_column
 from ..errors import ConflictError, InputError
@@ -25,6 +25,7 @@ from ..recording import (
 from ..records import Ending, Episode, Failure, Run, Status
 from .awaitable import awaitable
 from .builder import EpisodeBuilder
+from .keywords import EpisodeKeywords
 
 
 class Rollouts(set[tuple[str, int]]):
@@ -39,7 +40,11 @@ class Rollouts(set[tuple[str, int]]):
 
 
 class LiveRun:
-    """A run that is open for recording. Threads may share it. Leaving its `with` block finishes it."""
+    """A run that is open for recording. Threads may share it. Leaving its `with` block finishes it.
+
+    A method that writes returns once its commit is on disk. StorageError means that the write was not acknowledged. Its
+    subclass MirrorError comes after the commit: only the run's files lack the write.
+    """
 
     def __init__(self, writer: RunWriter) -> None:
         run = writer.run
@@ -57,21 +62,66 @@ class LiveRun:
 
     @property
     def is_open(self) -> bool:
+        """Whether the run still takes episodes from this process."""
         return self.writer.ownership.is_open
 
     def record(self, episode: Recordable, *, task: TaskLike | None = None) -> Episode:
-        """Record an episode, or a lone trace, and return its stamped copy once it is committed."""
+        """Record an episode, or a lone trace. The same `id` again returns the stored episode.
+
+        Args:
+            episode: An `Episode`, a `Trace`, or an episode's fields. The object is left unchanged.
+            task: A `Task`, its fields or its id, for an episode that does not name its task.
+
+        Returns:
+            The stamped copy, once it is committed.
+
+        Raises:
+            InputError: The episode is not valid, or its model or environment contradicts the run's.
+            ConflictError: An episode of this id has other content, or the run is finished.
+            StorageError: The database or the disk failed.
+
+        Example:
+            saved = run.record(Trace(messages=[Message.user("2+2?")], rewards={"correct": 1.0}), task="sums/1")
+        """
         return self.writer.appender.submit([self.writer.stamper.stamp(episode, task)]).result()[0]
 
     def record_group(self, episodes: Iterable[Recordable], *, task: TaskLike | None = None) -> list[Episode]:
-        """Record episodes that were scored together: all of them or none, under one group id."""
+        """Record episodes that were scored together: all of them or none, under one group id.
+
+        Args:
+            episodes: The episodes, each in any form that `record` takes.
+            task: A `Task`, its fields or its id, for an episode that does not name its task.
+
+        Returns:
+            The stamped copies, once they are committed.
+
+        Raises:
+            InputError: An episode is not valid. None was recorded.
+            ConflictError: An episode's id is taken by other content, or the run is finished.
+            StorageError: The database or the disk failed.
+
+        Example:
+            run.record_group([Trace(rewards={"won": 1.0}), Trace(rewards={"won": 0.0})], task="duel/1")
+        """
         group = as_group([self.writer.stamper.stamp(episode, task) for episode in episodes])
         return self.writer.appender.submit(group).result()
 
     def record_many(self, episodes: Iterable[Recordable]) -> int:
-        """Record a stream of episodes in batches, and return how many there were.
+        """Record a stream of episodes in batches. An interruption leaves the start of the stream, with no gap.
 
-        A bad episode does not stop the others: they are recorded, and then an InputError names the first bad one.
+        Args:
+            episodes: Any iterable of episodes, each in a form that `record` takes.
+
+        Returns:
+            The number of episodes.
+
+        Raises:
+            InputError: Some episodes were refused. The others are recorded, and the message names the first bad
+                episode.
+            StorageError: The database or the disk failed.
+
+        Example:
+            run.record_many({"task": f"sums/{number}", "rewards": {"correct": 1.0}} for number in range(10))
         """
         count, refused = 0, dict[int, InputError]()
 
@@ -93,8 +143,21 @@ class LiveRun:
             ) from refused[first]
         return count
 
-    def episode(self, task: TaskLike, **fields: Any) -> EpisodeBuilder:
-        """Begin an episode that is built up step by step. `fields` are those of `Episode`."""
+    def episode(self, task: TaskLike, **fields: Unpack[EpisodeKeywords]) -> EpisodeBuilder:
+        """Begin an episode that is built up step by step. The beginning is committed with the first step.
+
+        Args:
+            task: A `Task`, its fields or its id.
+            **fields: Further fields of `Episode`, such as `rollout`, `step` and `info`.
+
+        Raises:
+            InputError: A field is not valid.
+            ConflictError: An episode of this `id` is open already, or the run is finished.
+
+        Example:
+            with run.episode("sums/1", info={"seed": 7}) as episode:
+                episode.trace().append({"role": "user", "content": "2+2?"})
+        """
         self.writer.ownership.require_open()
         episode = OpenEpisode(self.writer, fields.get("id"))
         episode.begin({**fields, "task": task})
@@ -105,9 +168,19 @@ class LiveRun:
         return builder
 
     def recorded(self, *, model: str | None = None, env: str | None = None, step: int | None = None) -> Rollouts:
-        """Return the `(task id, rollout)` pairs that have an `ok` episode, and so need no redoing.
+        """Return the set of `(task id, rollout)` pairs that have an `ok` episode, and so need no redoing.
 
-        Where episodes have a `step`, or models or environments of their own, name the ones that are meant.
+        Args:
+            model: The model that is meant, where episodes have models of their own.
+            env: The id of the environment that is meant. By default, the run's.
+            step: The training step that is meant, where episodes have steps.
+
+        Raises:
+            InputError: The run has several models, and `model` is not given.
+
+        Example:
+            done = run.recorded()
+            to_do = [task for task in ("sums/1", "sums/2") if (task, 0) not in done]
         """
         run = self.writer.run
         if model is None and len(run.models) > 1:
@@ -117,7 +190,22 @@ class LiveRun:
             return Rollouts(ok_rollouts(connection, self.id, **columns))
 
     def link_braintrust(self, summary: object, *, force: bool = False) -> Run:
-        """Link the run to the experiment in what Braintrust's `Eval()` returned, as an object or a dict."""
+        """Link the run to the experiment that Braintrust's `Eval()` made.
+
+        Args:
+            summary: The result of `Eval()` or its summary, as an object or a dict.
+            force: Whether to replace a link to another experiment.
+
+        Returns:
+            The run with its link.
+
+        Raises:
+            InputError: The summary names no experiment.
+            ConflictError: The run is linked to another experiment, and `force` is not set.
+
+        Example:
+            run.link_braintrust(braintrust.Eval("Sums", data=data, task=solve, scores=[exact]))
+        """
         from ..braintrust import link_summary
 
         return link_summary(self.writer.store, self.id, summary, force=force)
@@ -125,7 +213,23 @@ class LiveRun:
     def finish(
         self, status: Status = "completed", *, error: str | None = None, finished_at: datetime | None = None
     ) -> None:
-        """Close the run and sync its files. A process that joined the run only syncs. A second call does nothing."""
+        """Close the run and sync its files. A process that joined the run only syncs. A second call does nothing.
+
+        An episode that is still open is recorded as an error of type `Unfinished`.
+
+        Args:
+            status: "completed", "failed" or "interrupted".
+            error: Why the run failed.
+            finished_at: When the run ended, for a run that is recorded after the fact. By default, the present.
+
+        Raises:
+            InputError: The status is none of the three.
+            ConflictError: Another process has taken the run over.
+            StorageError: The database or the disk failed.
+
+        Example:
+            run.finish("failed", error="The browser did not start.")
+        """
         if status not in ("completed", "failed", "interrupted"):
             raise InputError(f"A run finishes as completed, failed or interrupted, not as {status!r}.")
         ownership = self.writer.ownership

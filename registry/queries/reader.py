@@ -23,22 +23,66 @@ class Reader:
         self.store = store
 
     def get_run(self, run: RunName) -> Run:
+        """Return a run's record, with its totals.
+
+        Args:
+            run: A run's id or any other RUN argument of the command line, a `Run`, a `LiveRun` or a row of `list_runs`.
+
+        Raises:
+            NotFoundError: No run matches.
+            InputError: The start or end of an id fits several runs.
+
+        Example:
+            for row in registry.list_runs(experiment="sums"):
+                print(registry.get_run(row).config)
+        """
         run_id = resolve_run(self.store, run)
         with self.store.read() as connection:
             return records.load_run(connection, run_id)
 
     def get_episode(self, episode_id: str) -> Episode:
+        """Return a recorded episode with its traces.
+
+        Args:
+            episode_id: The episode's id.
+
+        Raises:
+            NotFoundError: No episode has this id.
+
+        Example:
+            print(registry.get_episode(episode_id).reward)
+        """
         with self.store.read() as connection:
             return records.find_episode(connection, episode_id)
 
     def get_trace(self, trace_id: str) -> Trace:
+        """Return one trace of a recorded episode.
+
+        Args:
+            trace_id: The trace's id.
+
+        Raises:
+            NotFoundError: No trace has this id.
+
+        Example:
+            (row,) = registry.sql("select id from traces limit 1")
+            print(registry.get_trace(row["id"]).messages)
+        """
         with self.store.read() as connection:
             return records.find_trace(connection, trace_id)
 
     def find(self, reference: str) -> Run | Episode | Trace:
-        """What `runs show` shows: a run, else the episode or trace with this id or a unique start or end of it.
+        """Return the run, episode or trace that `runs show` would show. An episode that is still open has no `status`.
 
-        An episode that is still open has no `status`.
+        Args:
+            reference: A RUN argument, or the id of an episode or a trace, or a unique start or end of such an id.
+
+        Raises:
+            NotFoundError: Nothing matches.
+            InputError: The start or end of an id fits several records.
+
+        Example:
+            found = registry.find(episode_id[-12:])
         """
         if found := self._find_record(reference, whole=True):
             return found
@@ -55,11 +99,36 @@ class Reader:
         return records.resolve_record(self.store, reference, whole=whole) or (still_open and still_open.episode)
 
     def episodes(self, run: RunName, *, history: bool = False) -> list[Episode]:
-        """A run's current episodes in commit order. `history` adds the superseded ones."""
+        """Return a run's current episodes in commit order.
+
+        Args:
+            run: A run's id or any other RUN argument of the command line, a `Run`, a `LiveRun` or a row of `list_runs`.
+            history: Whether to add the superseded episodes.
+
+        Raises:
+            NotFoundError: No run matches.
+
+        Example:
+            rewards = [episode.reward for episode in registry.episodes("latest")]
+        """
         return list(self.iter_episodes(run, history=history))
 
     def iter_episodes(self, run: RunName, *, history: bool = False, where: Where = None) -> Iterator[Episode]:
-        """Like `episodes`, in constant memory. `where` narrows them."""
+        """Yield a run's current episodes in commit order, in constant memory.
+
+        Args:
+            run: A run's id or any other RUN argument of the command line, a `Run`, a `LiveRun` or a row of `list_runs`.
+            history: Whether to add the superseded episodes.
+            where: A condition on the episodes, such as "status=ok", or a list of conditions that must all hold.
+
+        Raises:
+            NotFoundError: No run matches.
+            InputError: A condition is not valid.
+
+        Example:
+            for episode in registry.iter_episodes("tag:baseline", where="reward<1"):
+                print(episode.task.id)
+        """
         run_id, conditions = resolve_run(self.store, run), list[Any]()
         if where:
             with self.store.read() as connection:
@@ -68,12 +137,35 @@ class Reader:
         return map(Episode.from_dict, stored)
 
     def labels(self, episode_id: str) -> list[Label]:
-        """The newest label of each name on an episode."""
+        """Return the labels that count on an episode: the newest of each name.
+
+        Args:
+            episode_id: The episode's id.
+
+        Raises:
+            NotFoundError: No episode has this id.
+
+        Example:
+            values = {label.name: label.value for label in registry.labels(episode_id)}
+        """
         with self.store.read() as connection:
             records.run_of_episode(connection, episode_id)
             return labels_of(connection, episode_id)
 
     def read_artifact(self, episode_id: str, name: str) -> bytes:
+        """Return the bytes of an episode's attachment, checked against their hash. The episode may still be open.
+
+        Args:
+            episode_id: The episode's id.
+            name: The name under which the content was attached.
+
+        Raises:
+            NotFoundError: No episode has this id, or the episode has no such artifact.
+            StorageError: The content is lost, has changed, or is out of reach from this machine.
+
+        Example:
+            page = registry.read_artifact(episode_id, "page.html").decode()
+        """
         try:
             episode = self.get_episode(episode_id)
         except NotFoundError:
@@ -85,7 +177,20 @@ class Reader:
         return Artifacts(self.store, self.get_run(episode.run.id)).read(artifact, episode.dir)
 
     def with_images(self, episode: Episode) -> Episode:
-        """Internal: return the episode, as a copy if need be, with its images back in its messages."""
+        """Return an episode whose messages hold their images again, as a model's API takes them.
+
+        Recording moves a large image out of its message and into an artifact. The given episode is left unchanged.
+
+        Args:
+            episode: A recorded episode.
+
+        Raises:
+            NotFoundError: A message refers to an image that is not among the episode's artifacts.
+            StorageError: An image cannot be read.
+
+        Example:
+            whole = registry.with_images(registry.get_episode(episode_id))
+        """
         if not (names := {artifact.sha256: artifact.name for artifact in episode.artifacts}):
             return episode
 
@@ -110,12 +215,43 @@ class Reader:
         since: datetime | str | None = None,
         limit: int | None = None,
     ) -> list[dict[str, Any]]:
-        """Rows of the `runs` view with their `tags`, newest first."""
+        """Return rows of the `runs` view with their `tags`, newest first. Names match whole.
+
+        A row stands for its run wherever a run is taken.
+
+        Args:
+            experiment: Only the runs of this experiment.
+            model: Only the runs that have this model.
+            env: Only the runs of the environment with this id.
+            status: "running", "completed", "failed", "interrupted" or "crashed".
+            tags: Tags that a run must have: a mapping, or `name=value` strings. A bare name matches any value.
+            since: The earliest start: a time, an ISO date, or an age such as "36h".
+            limit: The most rows to return.
+
+        Raises:
+            InputError: The status, the time or the limit is not valid.
+
+        Example:
+            for row in registry.list_runs(experiment="sums", since="7d"):
+                print(row["id"], row["mean_reward"])
+        """
         return list_runs(self.store, RunFilter(experiment, model, env, status, tags, since), limit=limit)
 
     def sql(
         self, query: str, parameters: Mapping[str, Any] | None = None, *, timeout: float | None = None
     ) -> list[dict[str, Any]]:
-        """Run one read-only statement. Parameters are written `:name`, and `timeout` is in seconds."""
+        """Run one read-only statement, and return a dict for each row.
+
+        Args:
+            query: The statement, in which a parameter is written `:name`.
+            parameters: The parameters' values by name.
+            timeout: The seconds after which the statement is stopped.
+
+        Raises:
+            InputError: The statement is not valid, would write, or ran out of time.
+
+        Example:
+            rows = registry.sql("select avg(reward) as mean from episodes where task_id = :task", {"task": "sums/1"})
+        """
         with user_query(self.store, query, parameters, timeout) as answer:
             return [dict(zip(answer.columns, row, strict=True)) for row in answer.rows]

@@ -17,6 +17,8 @@ PLACEMENT = ("rollout", "supersedes")
 
 
 class Artifact(Part):
+    """A file that is attached to an episode. `Registry.read_artifact` gives its content."""
+
     name: str
     sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
     bytes: Count
@@ -26,7 +28,8 @@ class Artifact(Part):
 
 
 class Episode(Record):
-    """Recording stamps `id`, `run`, `env`, `model`, `rollout`, `status`, `supersedes` and `dir`."""
+    """One attempt at one task. Recording stamps `id`, `run`, `env`, `model`, `rollout`, `status`, `supersedes` and
+    `dir`."""
 
     format_version: int = FORMAT_VERSION
     id: str = ""
@@ -69,7 +72,11 @@ class Episode(Record):
         return episode_reward(rewards, weighted_sum(self.rewards, self.weights))
 
     def counted_traces(self) -> list[Trace]:
-        """Return the traces whose rewards make the episode's: the trainable ones, or all if none is trainable."""
+        """Return the traces whose rewards make the episode's: the trainable traces, or all if none is trainable.
+
+        Example:
+            rewards = [trace.reward for trace in registry.get_episode(episode_id).counted_traces()]
+        """
         return counted(self.traces, [trace.agent.trainable for trace in self.traces])
 
     def named_score(self, name: str, kind: ScoreKind | None = None) -> float | None:
@@ -86,14 +93,21 @@ class Episode(Record):
             The value, or None if the episode has no finite score of that name.
 
         Example:
-            >>> Episode(traces=[Trace(rewards={"correct": 1}), Trace(rewards={"correct": 0})]).named_score("correct")
-            0.5
+            traces = [Trace(rewards={"correct": 1}), Trace(rewards={"correct": 0})]
+            assert Episode(traces=traces).named_score("correct") == 0.5
         """
         values = (self.named_scores(each).get(name) for each in ((kind,) if kind else SCORE_KINDS))
         return next((value for value in values if value is not None), None)
 
     def named_scores(self, kind: ScoreKind) -> Scores:
-        """Return `named_score` for every name that the episode or a trace has among its rewards, or its metrics."""
+        """Return `named_score` for every name that the episode or a trace has among its rewards, or its metrics.
+
+        Args:
+            kind: "reward" or "metric".
+
+        Example:
+            assert Episode(traces=[Trace(rewards={"correct": 1})]).named_scores("reward") == {"correct": 1.0}
+        """
         found: dict[str, list[tuple[bool | None, float | None]]] = {}
         for trainable, record in ((None, self), *((trace.agent.trainable, trace) for trace in self.traces)):
             for name, score in (record.rewards if kind == "reward" else record.metrics).items():
@@ -101,6 +115,11 @@ class Episode(Record):
         return {name: named_score(scores) for name, scores in found.items()}
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the episode as `traces.jsonl` holds it. Of the fields that are None, only `reward` and `error` stay.
+
+        Example:
+            print(registry.get_episode(episode_id).to_dict()["reward"])
+        """
         fields = super().to_dict()
         add_null_keys(fields)
         for name in PLACEMENT:

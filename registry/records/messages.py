@@ -32,6 +32,8 @@ def _with_extra(fields: dict[str, Any], known: frozenset[str]) -> dict[str, Any]
 
 
 class ToolCall(Part):
+    """A model's request to run a tool."""
+
     id: str | None = None
     name: str | None = None
     arguments: str | None = None
@@ -54,6 +56,8 @@ class ToolCall(Part):
 
 
 class Message(Part):
+    """One chat message, in any provider's form. Keys that are not fields are kept in `extra`."""
+
     role: str
     content: str | list[Any] | None = None
     """Text, or a list of parts such as `{"type": "text", "text": ...}`."""
@@ -88,6 +92,14 @@ class Message(Part):
 
     @classmethod
     def user(cls, text: str) -> Self:
+        """Make a message from the user.
+
+        Args:
+            text: What the user says.
+
+        Example:
+            question = Message.user("2+2?")
+        """
         return cls(role="user", content=text)
 
     def parts(self) -> list[MessagePart]:
@@ -110,6 +122,9 @@ class Message(Part):
 
         A message that holds several tool results, or a result beside text, has no such form, and keeps its content.
         `to_openai_messages` splits such a message.
+
+        Example:
+            assert Message.user("2+2?").to_openai() == {"role": "user", "content": "2+2?"}
         """
         is_bare = not (self.tool_calls or self.extra) and self.name is None and self.tool_call_id is None
         if is_bare and isinstance(self.content, str) and self.role in _OPENAI_ROLES:  # as most messages are
@@ -117,7 +132,11 @@ class Message(Part):
         return openai_request_message(self.to_dict())
 
     def to_openai_messages(self) -> list[dict[str, Any]]:
-        """Like `to_openai`, but return a list, in which each tool result is a message of its own."""
+        """Return the message as `to_openai` does, but as a list in which each tool result is a message of its own.
+
+        Example:
+            history = [sent for each in [Message.user("2+2?")] for sent in each.to_openai_messages()]
+        """
         fields = self.to_dict()
         return openai_messages(fields, parts_of(fields, attachments=False), for_request=True)
 

@@ -1,6 +1,7 @@
 """Where a trace comes from: its run, its environment and its agent."""
 
-from typing import Any, Literal
+from dataclasses import is_dataclass
+from typing import Any, Literal, Protocol
 
 from pydantic import model_validator
 
@@ -30,7 +31,7 @@ class Env(Part):
 
 
 class Agent(Part):
-    """Who produced a trace. A bare string is taken as the name."""
+    """Who produced a trace. A bare string is taken as the name, and a taskset's `runner.Agent` is accepted too."""
 
     name: str = "agent"
     model: str | None = None
@@ -39,5 +40,23 @@ class Agent(Part):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_name(cls, given: Any) -> Any:
-        return {"name": given} if isinstance(given, str) else given
+    def _from_other_forms(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            return {"name": given}
+        if is_dataclass(given) and all(hasattr(given, name) for name in cls.model_fields):
+            # How a taskset's agent reaches its model is not a part of a trace.
+            fields = {name: getattr(given, name) for name in cls.model_fields}
+            return fields | {"sampling": fields["sampling"] or None}
+        return given
+
+
+class TasksetAgent(Protocol):
+    """The shape of `runner.Agent`, which the registry may not import."""
+
+    name: str
+    model: str | None
+    trainable: bool
+    sampling: dict[str, Any]
+
+
+AgentLike = Agent | TasksetAgent | str | dict[str, Any]

@@ -38,6 +38,8 @@ class BraintrustLink(Part):
 
 
 class Run(Record):
+    """A run's record: what ran, with which settings, how it ended, and the totals over its current episodes."""
+
     format_version: int = FORMAT_VERSION
     id: str = Field(pattern=f"^{RUN_ID.pattern}$")
     experiment: str
@@ -92,14 +94,17 @@ class Run(Record):
 
     @property
     def env_id(self) -> str | None:
+        """The id of the environment."""
         return self.env.id
 
     @property
     def braintrust_id(self) -> str | None:
+        """The id of the linked Braintrust experiment, if there is one."""
         return self.braintrust.experiment_id if self.braintrust else None
 
     @property
     def braintrust_url(self) -> str | None:
+        """The address of the linked Braintrust experiment, if there is one."""
         return self.braintrust.experiment_url if self.braintrust else None
 
     @property
@@ -109,13 +114,29 @@ class Run(Record):
 
     @property
     def ending(self) -> Ending:
+        """The status, the error and the time with which the run ended."""
         return Ending(self.status, self.error, self.finished_at)
 
     def changed(self, fields: dict[str, Any]) -> Self:
-        """Return a validated copy of the record with these fields. Nothing is stored."""
+        """Return a validated copy of the record with other values. Nothing is stored.
+
+        Args:
+            fields: The new values by field name.
+
+        Raises:
+            InputError: A field is unknown, or its value is not valid.
+
+        Example:
+            renamed = registry.get_run("latest").changed({"experiment": "sums-2"})
+        """
         return self.from_dict(self.__dict__ | fields)
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the run as `run.json` holds it, with the fields that are None.
+
+        Example:
+            print(registry.get_run("latest").to_dict()["mean_reward"])
+        """
         return self.model_dump()
 
 

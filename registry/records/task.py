@@ -37,7 +37,13 @@ class Task(Part):
         return "" if given is None else str(given) if type(given) is int else given
 
     def messages(self) -> list[Message]:
-        """The opening of a conversation on this task."""
+        """Return the opening of a conversation on this task: its system prompt, unless the prompt has one, and its
+        prompt.
+
+        Example:
+            task = Task(prompt="2+2?", system_prompt="Reply with a number.")
+            assert [message.role for message in task.messages()] == ["system", "user"]
+        """
         prompt = [Message.user(self.prompt)] if isinstance(self.prompt, str) else list(self.prompt or ())
         if self.system_prompt and not (prompt and prompt[0].role in ("system", "developer")):
             prompt.insert(0, Message(role="system", content=self.system_prompt))

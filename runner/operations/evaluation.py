@@ -5,7 +5,7 @@ import os
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, aclosing
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, Unpack
 
 from ...layout.atomic import StrPath
 from ...layout.errors import InputError
@@ -13,6 +13,7 @@ from ...registry import Registry
 from ...registry.records import Run, Secrets
 from ..client import provider_of
 from ..cluster import on_executor
+from ..config.keywords import EvalKeywords
 from ..config.model import EvalConfig, configs_from, resolved
 from ..engines import open_engine
 from ..native import Given, import_name
@@ -35,11 +36,29 @@ def evaluate(
     root: StrPath | None = None,
     db: StrPath | None = None,
     artifacts: str | None = None,
-    **settings: Any,
+    **settings: Unpack[EvalKeywords],
 ) -> list[Run]:
-    """Run an eval, and return its runs: one for each model. `settings` are the fields of `EvalConfig`.
+    """Run an eval, as `runs eval` does. It also works in a notebook.
 
-    Bad input raises InputError before any model call. A run that its endpoint made fail comes back as `failed`.
+    Args:
+        taskset: A data file or a directory of them, a Python file or module, the name of a bundled or verifiers
+            taskset, a `Taskset` or its class, or a whole `EvalConfig`.
+        registry: An open registry to record into. By default a registry is opened for the call.
+        root: The store's directory. By default, the directory that the `runs` command would use.
+        db: The URL of the database, or the path of a SQLite file. By default, the root's own database.
+        artifacts: An `s3://` location for the root's blobs, which the store remembers from its next write on.
+        **settings: The fields of `EvalConfig`, which are the flags of `runs eval`. `model` may be a list.
+
+    Returns:
+        One run for each model, or no runs for a `dry_run`. A run that its endpoint made fail comes back as `failed`.
+
+    Raises:
+        InputError: A setting or the taskset is not valid. Settings are checked before any model call.
+        StorageError: The database or the disk failed.
+
+    Example:
+        (run,) = evaluate("reverse-text", model="baseline/careful", num_tasks=2)
+        print(run.mean_reward)
     """
     return run_to_end(evaluate_async(taskset, registry=registry, root=root, db=db, artifacts=artifacts, **settings))
 
@@ -51,17 +70,36 @@ async def evaluate_async(
     root: StrPath | None = None,
     db: StrPath | None = None,
     artifacts: str | None = None,
-    **settings: Any,
+    **settings: Unpack[EvalKeywords],
 ) -> list[Run]:
-    """`evaluate` for async code. Cancelling it keeps every finished episode and marks the run `interrupted`."""
-    given = None
+    """Run an eval from async code. Cancelling keeps every finished episode, and marks the run `interrupted`.
+
+    Args:
+        taskset: What to run, in any form that `evaluate` takes.
+        registry: An open registry to record into. By default a registry is opened for the call.
+        root: The store's directory. By default, the directory that the `runs` command would use.
+        db: The URL of the database, or the path of a SQLite file. By default, the root's own database.
+        artifacts: An `s3://` location for the root's blobs, which the store remembers from its next write on.
+        **settings: The fields of `EvalConfig`, which are the flags of `runs eval`. `model` may be a list.
+
+    Returns:
+        One run for each model, as from `evaluate`.
+
+    Raises:
+        InputError: A setting or the taskset is not valid. Settings are checked before any model call.
+        StorageError: The database or the disk failed.
+
+    Example:
+        (run,) = await evaluate_async("reverse-text", model="baseline/careful", num_tasks=2)
+    """
+    given, named = None, dict[str, Any](settings)
     if isinstance(taskset, EvalConfig):
-        settings = taskset.model_dump() | settings
+        named = taskset.model_dump() | named
     elif isinstance(taskset, Taskset | type):
-        given, settings["taskset"] = taskset, import_name(taskset)
+        given, named["taskset"] = taskset, import_name(taskset)
     elif taskset is not None:
-        settings["taskset"] = os.fspath(taskset)
-    configs = configs_from(settings)
+        named["taskset"] = os.fspath(taskset)
+    configs = configs_from(named)
     if configs[0].dry_run:
         print("\n\n".join([(await preview(config, given)).text() for config in configs]))
         return []

@@ -7,17 +7,19 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import aclosing, nullcontext
 from itertools import groupby
-from typing import Any
+from typing import Any, Unpack
 
 from ...layout.atomic import StrPath
 from ...layout.errors import InputError
 from ...layout.values import as_dict, as_list
 from ...registry import LiveRun, Registry
+from ...registry.catalog import RunName
 from ...registry.queries import ANSWER_FOUND
 from ...registry.recording import require_unowned
 from ...registry.records import Episode, Run, Secrets, Task, rescore_fields, scoring_of
 from ..config.declarations import Rule
 from ..config.file import merged
+from ..config.keywords import RescoreKeywords
 from ..config.model import EvalConfig, configs_from, expanded, resolved, settings_with
 from ..config.targets import data_path
 from ..config.vendors import vendor_of
@@ -40,14 +42,35 @@ log = logging.getLogger("runreg")
 
 
 def rescore(
-    run: StrPath,
+    run: RunName,
     *,
     registry: Registry | None = None,
     root: StrPath | None = None,
     db: StrPath | None = None,
-    **settings: Any,
+    **settings: Unpack[RescoreKeywords],
 ) -> Run:
-    """Apply the taskset's current rewards, another `taskset=`, or a `scorer=`. Returns a run that names its parent."""
+    """Score a run's stored traces again, as a new run, without calling the model that was evaluated.
+
+    Args:
+        run: A run's id or any other RUN argument of the command line, a `Run`, a `LiveRun` or a row of `list_runs`.
+        registry: The open registry that has the run. By default a registry is opened for the call.
+        root: The store's directory. By default, the directory that the `runs` command would use.
+        db: The URL of the database, or the path of a SQLite file. By default, the root's own database.
+        **settings: Another `taskset` or a `scorer`, with their settings. By default the current rewards of the run's
+            own taskset are applied.
+
+    Returns:
+        The new run, whose `rescores` is the id of the given run.
+
+    Raises:
+        NotFoundError: No run matches.
+        ConflictError: The run is still running.
+        InputError: The run has no episodes or no rewards to apply, or a setting would have no effect.
+
+    Example:
+        (run,) = evaluate("reverse-text", model="baseline/careful", num_tasks=2)
+        assert rescore(run, scorer="exact").rescores == run.id
+    """
     with nullcontext(registry) if registry else Registry.open(root, db) as opened:
         return run_to_end(rescore_run(opened, run, settings))
 
@@ -184,7 +207,7 @@ def _scorer_of_each_subset(registry: Registry, parent: Run, changes: Mapping[str
 
 
 async def rescore_run(
-    registry: Registry, name: StrPath, changes: Mapping[str, Any], observer: Observer | None = None
+    registry: Registry, name: RunName, changes: Mapping[str, Any], observer: Observer | None = None
 ) -> Run:
     """`rescore` for an open registry."""
     parent = await asyncio.to_thread(registry.get_run, name)

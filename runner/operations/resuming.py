@@ -2,18 +2,21 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import Mapping
 from contextlib import aclosing, nullcontext, suppress
-from typing import Any
+from typing import Any, Unpack
 
 from ...layout.atomic import StrPath
 from ...layout.errors import InputError
 from ...registry import Registry
+from ...registry.catalog import RunName
 from ...registry.queries import RecordedTasks, spent_by_run
 from ...registry.recording import require_unowned
 from ...registry.records import EXTRACTOR, Run, Secrets, Task
 from ..cluster import on_executor
 from ..config.file import merged, read_config_file
+from ..config.keywords import ResumeKeywords
 from ..config.model import PATH_SETTINGS, EvalConfig, configs_from, resolved
 from ..engines import open_engine
 from ..scheduling.engine import Engine
@@ -35,16 +38,34 @@ log = logging.getLogger("runreg")
 
 
 def resume(
-    run: StrPath,
+    run: RunName,
     *,
     registry: Registry | None = None,
     root: StrPath | None = None,
     db: StrPath | None = None,
-    **settings: Any,
+    **settings: Unpack[ResumeKeywords],
 ) -> Run:
-    """Finish a run. `settings` may change how the model is reached, but nothing that affects results.
+    """Finish an eval under its own id, by running only the rollouts that are missing or that failed.
 
-    Give `taskset=` if its file has moved, or if it was an object with no file.
+    Args:
+        run: A run's id or any other RUN argument of the command line, a `Run`, a `LiveRun` or a row of `list_runs`.
+        registry: The open registry that has the run. By default a registry is opened for the call.
+        root: The store's directory. By default, the directory that the `runs` command would use.
+        db: The URL of the database, or the path of a SQLite file. By default, the root's own database.
+        **settings: Changes to how the model is reached, where rollouts run, or the budget. Give `taskset` if its file
+            has moved, or if it was an object with no file.
+
+    Returns:
+        The run as it ended.
+
+    Raises:
+        NotFoundError: No run matches.
+        ConflictError: The run is still running.
+        InputError: The run is no eval, or its tasks or a setting that affects results have changed.
+
+    Example:
+        (run,) = evaluate("reverse-text", model="baseline/careful", num_tasks=2)
+        resume(run, max_concurrent=4)
     """
     with nullcontext(registry) if registry else Registry.open(root, db) as opened:
         return run_to_end(resume_run(opened, run, settings))
@@ -115,12 +136,14 @@ async def _check_tasks(run: Run, engine: Engine, config: EvalConfig, recorded: R
 
 
 async def resume_run(
-    registry: Registry, name: StrPath, changes: Mapping[str, Any], observer: Observer | None = None
+    registry: Registry, name: RunName, changes: Mapping[str, Any], observer: Observer | None = None
 ) -> Run:
     """`resume` for an open registry. Every check is made before the run is reopened."""
     run = await asyncio.to_thread(registry.get_run, name)
     changes = dict(changes)
     given = changes.pop("taskset") if isinstance(changes.get("taskset"), Taskset | type) else None
+    if isinstance(changes.get("taskset"), os.PathLike):
+        changes["taskset"] = os.fspath(changes["taskset"])
     await asyncio.to_thread(require_unowned, registry.store, run.id)
     config, secrets = _config_to_resume(registry, run, changes), Secrets()
 

@@ -40,7 +40,33 @@ def import_table(
 ) -> ImportReport:
     """Import tables that have one row for each episode, as one run for each file and model.
 
-    A column that is not named is found by its usual names. `model` is for the rows that name none.
+    A column that is not named is found by its usual names. Importing again adds only what is new.
+
+    Args:
+        registry: An open registry.
+        *paths: Data files, or directories of them.
+        task_column: The column of the task's id.
+        model_column: The column of the model.
+        reward_column: The column of the reward.
+        prompt_column: The column of the prompt.
+        reply_column: The column of the model's reply.
+        answer_column: The column of the reference answer.
+        model: The model of the rows that name none.
+        experiment: The runs' experiment. By default, the file's name.
+        encoding: The text's encoding. By default it is detected.
+        delimiter: The delimiter of a CSV file. By default it is detected.
+        columns: The columns of a table that has no header.
+        sheet: The sheet of a workbook.
+
+    Returns:
+        The runs, and the problems with any rows that had to be left out.
+
+    Raises:
+        InputError: A path holds no table that can be imported.
+
+    Example:
+        Path("results.csv").write_text("question,points\\n2+2?,1\\n")
+        import_table(registry, "results.csv", prompt_column="question", reward_column="points", model="gpt-5-mini")
     """
     flags = {"task": task_column, "model": model_column, "reward": reward_column}
     flags |= {"prompt": prompt_column, "reply": reply_column, "answer": answer_column}

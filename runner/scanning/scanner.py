@@ -7,16 +7,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import aclosing, nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, Unpack
 
 from ...layout.atomic import StrPath
 from ...layout.errors import InputError
 from ...registry import Registry
+from ...registry.catalog import RunName
 from ...registry.queries import Where, newest_labels
 from ...registry.recording import Pricer, add_labels, default_author
 from ...registry.records import Call, Episode, Label, Run, Secrets, Trace
 from ...registry.wires import Reply
 from ..client import ModelError, ModelPool, provider_of
+from ..config.keywords import ScanKeywords
 from ..config.model import EvalConfig, configs_from, expanded, resolved, scan_settings
 from ..operations.evaluation import run_to_end
 from ..scheduling.progress import Progress
@@ -30,6 +32,8 @@ _TOO_LONG = re.compile(r"(?i)context[ _](length|window|size)|(prompt|input) is t
 
 @dataclass
 class ScanReport:
+    """What a scan labelled, what it left out, and what its model calls used."""
+
     run_id: str
     name: str
     model: str
@@ -55,7 +59,7 @@ class ScanReport:
 
 
 def scan(
-    run: StrPath,
+    run: RunName,
     *,
     name: str,
     question: str,
@@ -63,20 +67,59 @@ def scan(
     registry: Registry | None = None,
     root: StrPath | None = None,
     db: StrPath | None = None,
-    **options: Any,
+    where: Where = None,
+    limit: int | None = None,
+    max_characters: int = MAX_CHARACTERS,
+    replace: bool = False,
+    **settings: Unpack[ScanKeywords],
 ) -> ScanReport:
-    """Have `model=` answer a question about each episode of a run, and keep the answers as labels named `name`.
+    """Have a model answer a question about each episode of a run, and keep the answers as labels.
 
-    `options` are `where`, `limit`, `max_characters`, `replace`, and an eval's settings for its model and its budget.
+    Each answer is committed as it comes, so the same scan again pays only for the answers that are missing.
+
+    Args:
+        run: A run's id or any other RUN argument of the command line, a `Run`, a `LiveRun` or a row of `list_runs`.
+        name: The name of the labels.
+        question: What to ask about each transcript.
+        choices: The answers from which the model chooses.
+        registry: The open registry that has the run. By default a registry is opened for the call.
+        root: The store's directory. By default, the directory that the `runs` command would use.
+        db: The URL of the database, or the path of a SQLite file. By default, the root's own database.
+        where: A condition on the episodes, such as "status=ok", or a list of conditions that must all hold.
+        limit: The most episodes to read.
+        max_characters: The length to which a transcript is cut, 2,000 or more.
+        replace: Whether to replace the labels that a model gave under this name before.
+        **settings: The `model` that reads the transcripts, and an eval's settings for its endpoint, sampling and
+            budget.
+
+    Raises:
+        NotFoundError: No run matches.
+        InputError: No model is named, a setting is not valid, or another scan's labels have this name.
+
+    Example:
+        report = scan("latest", name="gave_up", question="Did the agent give up?", model="gpt-5-mini")
+        print(report.answers)
     """
-    own = {key: options.pop(key) for key in ("where", "limit", "max_characters", "replace") if key in options}
+    asked = Question(question, tuple(choices))
     with nullcontext(registry) if registry else Registry.open(root, db) as opened:
-        return run_to_end(scan_run(opened, run, name, Question(question, tuple(choices)), options, **own))
+        return run_to_end(
+            scan_run(
+                opened,
+                run,
+                name,
+                asked,
+                settings,
+                where=where,
+                limit=limit,
+                max_characters=max_characters,
+                replace=replace,
+            )
+        )
 
 
 async def scan_run(
     registry: Registry,
-    run: StrPath,
+    run: RunName,
     name: str,
     question: Question,
     settings: Mapping[str, Any],

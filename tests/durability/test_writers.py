@@ -17,11 +17,13 @@ import sqlalchemy as sa
 from runreg.layout import mounts
 from runreg.registry import ConflictError, Episode, InputError, StorageError, doctor
 from runreg.registry.recording import ownership
+from runreg.registry.recording.appender import Appender
 from runreg.runner import evaluate_async
 
 from support import missing, postgres
 from support.crashes import processes, record_beside_others
 from support.stores import Place, assert_one_identity, scored
+from support.waiting import wait_until
 
 WRITER = """
 import sys
@@ -72,10 +74,21 @@ def test_eight_processes_record_into_one_run_and_their_own_beside_a_long_reader(
 
 
 def test_writers_that_wait_share_a_commit_and_a_bad_one_fails_alone(registry, monkeypatch):
-    commits, commit = [], sa.Connection.commit
+    commits, queued, commit, submit = [], [], sa.Connection.commit, Appender.submit
+
+    def submit_and_count(appender, episodes):
+        queued.append(submission := submit(appender, episodes))
+        return submission
+
+    def commit_once_all_have_queued(connection):
+        commits.append(1)
+        wait_until(lambda: len(queued) == 32)
+        commit(connection)
+
     with registry.start_run("e") as run:
         run.record(scored(id="taken"), task="t")
-        monkeypatch.setattr(sa.Connection, "commit", lambda self: (commits.append(1), time.sleep(0.2), commit(self)))
+        monkeypatch.setattr(Appender, "submit", submit_and_count)
+        monkeypatch.setattr(sa.Connection, "commit", commit_once_all_have_queued)
         with ThreadPoolExecutor(32) as pool:
             results = [pool.submit(run.record, scored(id="taken" if n == 20 else ""), task="t") for n in range(32)]
         monkeypatch.undo()
@@ -127,7 +140,7 @@ def test_a_stalled_database_holds_the_model_calls_back_and_not_the_event_loop(pl
 
     async def main():
         has_begun, is_stalled = threading.Event(), threading.Event()
-        server.answer = lambda request: has_begun.set() or (is_stalled.wait(20) and "fine")
+        server.answer = lambda request: has_begun.set() or (is_stalled.wait(90) and "fine")
         settings = {"model": "m", "base_url": server.url, "max_concurrent": 4}
         evaluating = asyncio.create_task(evaluate_async("reverse-text", registry=registry, **settings))
         assert await asyncio.to_thread(has_begun.wait, 20)
@@ -135,6 +148,7 @@ def test_a_stalled_database_holds_the_model_calls_back_and_not_the_event_loop(pl
             if place.db:
                 other.execute("begin")
             other.execute(stall)
+            await asyncio.to_thread(wait_until, lambda: len(server.requests) >= 4)
             is_stalled.set()
             for _ in range(50):  # only this loop ends the stall, so one that waited for the database would hang
                 await asyncio.sleep(0.02)

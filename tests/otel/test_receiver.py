@@ -20,6 +20,7 @@ from support.api import TOKEN, Client, serving, started
 from support.dialects import KEY
 from support.otlp import chat, episode, request, span
 from support.stores import assert_one_identity
+from support.waiting import wait_until
 from support.weather_agent import AGENTS, MODEL
 from support.weather_model import CONVERSATION, client_of, conversation, weather_model
 
@@ -56,20 +57,13 @@ def send_protobuf(api, path, data, headers=(), status=200):
         return response.read()
 
 
-def eventually(check):
-    deadline = time.monotonic() + 30
-    while not check():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def waiting(place):
     return place.execute("select count(*) from span_rows")[0][0]
 
 
 def settled(place):
     """The runs, each with its episodes, once no span waits."""
-    eventually(lambda: not waiting(place))
+    wait_until(lambda: not waiting(place))
     with place.open() as registry:
         runs = [registry.get_run(row["id"]) for row in registry.list_runs()]
         return [(run, registry.episodes(run.id)) for run in sorted(runs, key=lambda run: run.started_at)]
@@ -219,7 +213,7 @@ def test_what_a_request_has_no_time_for_is_recorded_after_the_answer(local, sqli
         send(local, *episode(1), *episode(2)[:2])
         assert waiting(sqlite_place) == 5
 
-    eventually(lambda: waiting(sqlite_place) == 2)
+    wait_until(lambda: waiting(sqlite_place) == 2)
     assert sqlite_place.execute("select status from episodes") == [("ok",)]
 
 
@@ -238,7 +232,7 @@ def test_the_resource_says_which_traces_share_a_run(local, sqlite_place):
 def test_silence_completes_a_run_and_records_a_trace_without_a_root_as_crashed(sqlite_place):
     with serving(sqlite_place, idle_seconds=0.3) as api:
         send(api, *episode()[:2])
-        eventually(lambda: sqlite_place.execute("select status from runs") == [("completed",)])
+        wait_until(lambda: sqlite_place.execute("select status from runs") == [("completed",)])
         send(api, *episode(2))
 
         (_, (crashed,)), (_, (later,)) = settled(sqlite_place)
@@ -355,7 +349,7 @@ def test_no_acknowledged_span_is_lost_in_a_kill(place):
         with ThreadPoolExecutor(1) as pool, started(place) as (_, api):
             pool.submit(feed, api)
             goal = len(spans) - 20
-            eventually(lambda goal=goal: len(spans) <= max(goal, 0))
+            wait_until(lambda goal=goal: len(spans) <= max(goal, 0))
             time.sleep(chance.uniform(0, 0.03))
     with started(place) as (_, api):
         feed(api)

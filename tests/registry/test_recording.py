@@ -7,7 +7,6 @@ import os
 import pkgutil
 import re
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
@@ -19,6 +18,7 @@ from runreg.registry.recording import stream
 from runreg.registry.records import images
 
 from support.stores import GREETING, assert_one_identity, lines_of, scored
+from support.waiting import wait_until
 
 
 @pytest.mark.parametrize("layout", ["tree", "packed"])
@@ -325,12 +325,6 @@ def test_what_a_stream_gave_before_it_failed_is_recorded(registry):
 
 def test_a_stream_that_goes_quiet_is_committed_meanwhile_and_a_failure_there_is_raised(registry, monkeypatch):
     monkeypatch.setattr(stream, "BATCH_SECONDS", 0.05)
-
-    def wait_until(condition):
-        deadline = time.monotonic() + 20
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
 
     def episodes():
         yield from [scored()] * 5

@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import sys
 import threading
-import time
 from typing import Literal
 
 import pytest
@@ -348,12 +347,13 @@ def test_concurrency_is_bounded_and_tasks_are_streamed(run_eval, server):
                 ahead.append(number - len(server.requests))
                 yield {"prompt": f"say {number}"}
 
-    server.answer = lambda request: time.sleep(0.03) or "ok"
+    four_at_once = threading.Barrier(4, timeout=90)
+    server.answer = lambda request: (four_at_once.wait(), "ok")[1]
     with pytest.raises(InputError, match="with -n"):
         run_eval(Endless)
     run, _ = run_eval(Endless, num_tasks=40, max_concurrent=4)
     assert (run.episodes, len(ahead)) == (40, 40)
-    assert 1 < server.most_in_flight <= 4
+    assert server.most_in_flight == 4
     assert max(ahead) < 4 + 4, "those that are under way, and as many that are read ahead"
 
 

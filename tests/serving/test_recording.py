@@ -2,14 +2,16 @@
 
 import math
 import shutil
-import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 from runreg.registry import doctor
+from runreg.registry.remote import holding
 
 from support.api import episode, serving
 from support.stores import GREETING, assert_one_identity
 from support.viewer import Viewer, png
+from support.waiting import wait_until
 
 
 def test_a_run_is_recorded_as_python_would_record_it(place, registry, api):
@@ -110,13 +112,18 @@ def test_a_finish_may_be_sent_again_but_not_changed(local):
     assert "is failed (No browser)" in local.post(f"{run}/finish", expect=409)["message"]
 
 
-def test_a_silent_clients_run_is_closed_and_can_be_resumed(sqlite_place):
+def test_a_silent_clients_run_is_closed_and_can_be_resumed(sqlite_place, monkeypatch):
+    now = 0.0
+    monkeypatch.setattr(holding, "time", SimpleNamespace(monotonic=lambda: now))
     with serving(sqlite_place, idle_seconds=1) as api:
         talking, silent = api.start(), api.start()
+        api.post(f"{talking}/heartbeat")
         api.post(f"{silent}/episodes", episode("a"))
-        while api.get(silent)["status"] == "running":  # reading is no sign of life
-            api.post(f"{talking}/heartbeat")
-            time.sleep(0.02)
+        now = 0.75
+        api.post(f"{talking}/heartbeat")
+        assert api.get(silent)["status"] == "running"  # reading is no sign of life
+        now = 1.5
+        wait_until(lambda: api.get(silent)["status"] != "running")
         assert api.post(f"{talking}/finish")["status"] == "completed"
         closed = api.get(silent)
         assert (closed["status"], closed["error"]) == ("interrupted", "Its client was silent for 1 s.")

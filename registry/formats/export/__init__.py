@@ -1,3 +1,3 @@
 """Write runs out, for other tools."""
 
-from .export import export_runs
+from .export import ExportReport, export_runs

@@ -3,16 +3,17 @@
 import codecs
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO, TypeVar, cast
 
 from ....layout import codec
 from ....layout.atomic import StrPath
-from ...catalog import write_csv
+from ...catalog import HasId, RunName, write_csv
 from ...db import time_column
 from ...errors import InputError
 from ...queries import Reader, RunSnapshot, Where, episode_fields, narrowed
@@ -30,6 +31,8 @@ _Row = TypeVar("_Row")
 
 @dataclass
 class ExportReport:
+    """What `export_runs` wrote, and what it had to leave out."""
+
     format: str
     runs: list[str]
     rows: int = 0
@@ -39,35 +42,51 @@ class ExportReport:
     reasons: list[str] = field(default_factory=list[str])
     """Why the first few were left out."""
 
-    def count(self, rows: Iterable[_Row]) -> Iterator[_Row]:
-        for row in rows:
-            self.rows += 1
-            yield row
 
-    def leave_out(self, reason: str) -> None:
-        self.left_out += 1
-        if len(self.reasons) < _MOST_REASONS:
-            self.reasons.append(reason)
+def _counted(report: ExportReport, rows: Iterable[_Row]) -> Iterator[_Row]:
+    for row in rows:
+        report.rows += 1
+        yield row
+
+
+def _leave_out(report: ExportReport, reason: str) -> None:
+    report.left_out += 1
+    if len(report.reasons) < _MOST_REASONS:
+        report.reasons.append(reason)
 
 
 def export_runs(
     registry: Reader,
-    runs: StrPath | Iterable[StrPath],
+    runs: RunName | Iterable[RunName],
     output: StrPath | BinaryIO,
     *,
     format: str | None = None,
     min_reward: float | None = None,
     where: Where = None,
 ) -> ExportReport:
-    """Stream the current episodes of `runs` to a path, which is replaced whole or not at all, or to a binary file.
+    """Stream the current episodes of some runs to a file.
 
-    Without `format`, the path's extension decides, and an open file gets JSONL. `where` narrows the episodes.
+    Args:
+        registry: An open registry.
+        runs: One run or several, each in any form that `Registry.get_run` takes.
+        output: A path, which is replaced whole or not at all, or a file that is open for writing bytes.
+        format: "jsonl", "csv", "parquet", "sft" or "verifiers". By default the path's extension decides, and an open
+            file gets JSONL.
+        min_reward: The least reward to export.
+        where: A condition on the episodes, such as "status=ok", or a list of conditions that must all hold.
+
+    Raises:
+        NotFoundError: No run matches.
+        InputError: No run is named, the format is unknown, or a condition is not valid.
+
+    Example:
+        report = export_runs(registry, registry.list_runs(experiment="sums"), "sums.csv")
     """
     format = _format_for(output, format)
     if min_reward is not None and math.isnan(min_reward):
         raise InputError("The minimum reward must be a number. Nothing was written.")
-    named = [runs] if isinstance(runs, str | os.PathLike) else runs
-    found = {run.id: run for run in map(registry.get_run, cast(Iterable[StrPath], named))}
+    is_one = isinstance(runs, str | os.PathLike | Mapping | HasId)
+    found = {run.id: run for run in map(registry.get_run, cast(Iterable[RunName], [runs] if is_one else runs))}
     if not found:
         raise InputError("Name at least one run to export. Nothing was written.")
     report = ExportReport(format, list(found))
@@ -89,14 +108,17 @@ def export_runs(
     with new_file(output) if isinstance(output, str | os.PathLike) else nullcontext(output) as file:
         if format == "jsonl":
             stored = (fields for run_id in found for fields in read(run_id))
-            _write_jsonl(file, report.count(fields for fields in stored if is_wanted(fields["reward"])))
+            wanted = (fields for fields in stored if is_wanted(fields["reward"]))
+            _write_jsonl(file, _counted(report, wanted))
         elif format == "sft":
             for _, episode in episodes:
-                _write_jsonl(file, report.count(conversations(registry, episode, is_wanted, report.leave_out)))
+                _write_jsonl(
+                    file, _counted(report, conversations(registry, episode, is_wanted, partial(_leave_out, report)))
+                )
         else:
             columns = columns_of(registry, found, (fields for run_id in found for fields in read(run_id)))
             rows = (row_of(columns, run, episode) for run, episode in episodes if is_wanted(episode.reward))
-            (write_parquet if format == "parquet" else _write_csv)(file, columns, report.count(rows))
+            (write_parquet if format == "parquet" else _write_csv)(file, columns, _counted(report, rows))
         file.flush()
     return report
 

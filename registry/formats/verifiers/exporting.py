@@ -6,6 +6,7 @@ from typing import Any
 
 from ....layout import atomic, codec
 from ....layout.atomic import StrPath
+from ...catalog import RunName
 from ...errors import InputError, StorageError
 from ...queries import Reader
 from ...records import Run
@@ -14,9 +15,23 @@ from .survey import EXPORTED_FIELDS
 from .v1_writer import episode_record
 
 
-def export_verifiers(registry: Reader, run: Run | StrPath, directory: StrPath) -> int:
-    """Write the run's current episodes into a new or empty directory, and return how many there are."""
-    record, directory = registry.get_run(run.id if isinstance(run, Run) else run), Path(directory)
+def export_verifiers(registry: Reader, run: RunName, directory: StrPath) -> int:
+    """Write a run's current episodes as the results of verifiers, and return how many there are.
+
+    Args:
+        registry: An open registry.
+        run: A run's id or any other RUN argument of the command line, a `Run`, a `LiveRun` or a row of `list_runs`.
+        directory: A new or empty directory.
+
+    Raises:
+        NotFoundError: No run matches.
+        InputError: The directory exists and is not empty.
+        StorageError: The files could not be written.
+
+    Example:
+        export_verifiers(registry, "latest", "outputs/sums")
+    """
+    record, directory = registry.get_run(run), Path(directory)
     written = 0
 
     def lines() -> Iterator[bytes]:
