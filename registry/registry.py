@@ -174,7 +174,7 @@ class Registry(ReadWriter):
             result: The harness's own verdict, as any JSON value.
 
         Returns:
-            The episode's new revision.
+            The episode with the scores, as a new revision if any score was new.
 
         Raises:
             NotFoundError: No episode has this id.
@@ -242,7 +242,7 @@ class Registry(ReadWriter):
             episode_id: The episode's id.
             labels: Values by name. The label `reward` corrects the episode's grade.
             note: A remark that is kept with each label.
-            author: Who is speaking. By default, the current user.
+            author: The reviewer's name. By default `RUNS_AUTHOR`, or else the user's login name.
             remove: The names of the labels to withdraw.
 
         Returns:
@@ -269,7 +269,7 @@ class Registry(ReadWriter):
         Args:
             labels: For each episode id, values by name. A value of None withdraws the label.
             note: A remark that is kept with each label.
-            author: Who is speaking. By default, the current user.
+            author: The reviewer's name. By default `RUNS_AUTHOR`, or else the user's login name.
 
         Raises:
             NotFoundError: An id names no episode.
@@ -297,7 +297,7 @@ class Registry(ReadWriter):
             task_id: The task's id.
             env: The task's environment. It is needed only if several environments have a task of this id.
             reason: Why the task should not count.
-            author: Who is speaking. By default, the current user.
+            author: The reviewer's name. By default `RUNS_AUTHOR`, or else the user's login name.
             remove: Whether to let an excluded task count again.
 
         Raises:

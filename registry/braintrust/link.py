@@ -54,7 +54,7 @@ def link_braintrust(
         NotFoundError: No run matches.
         ConflictError: The run or the experiment is linked otherwise, or an experiment that matches by name alone names
             another model.
-        InputError: The arguments are empty or do not go together.
+        InputError: The arguments are empty or do not go together, or `BRAINTRUST_API_KEY` is needed and not set.
         BraintrustError: Braintrust could not be reached, or refused a request.
 
     Example:

@@ -54,7 +54,7 @@ def push_braintrust(
 
     Raises:
         NotFoundError: No run matches.
-        InputError: No project is named, or the run has no episodes.
+        InputError: No project is named, `BRAINTRUST_API_KEY` is not set, or the run has no episodes.
         BraintrustError: Braintrust could not be reached, or did not accept every row.
 
     Example:

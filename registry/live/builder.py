@@ -11,10 +11,10 @@ from ...layout.names import sortable_id
 from ..errors import InputError
 from ..recording import OpenEpisode, RunWriter, copy_trace, store_attachment
 from ..records import Agent, Amendment, Artifact, Episode, Failure, Trace
+from ..records.keywords import TraceKeywords
 from ..records.provenance import AgentLike
 from .awaitable import awaitable, is_in_event_loop
 from .call_recorder import CallRecorder
-from .keywords import TraceKeywords
 from .trace_builder import TraceBuilder
 from .wrapped_client import Client, wrapped
 
@@ -51,7 +51,8 @@ class EpisodeBuilder:
 
         Raises:
             InputError: A field is not valid.
-            ConflictError: The episode or its run has ended.
+            ConflictError: The episode has ended.
+            StorageError: The run is finished, or the database or the disk failed.
 
         Example:
             judge = episode.trace(agent={"name": "judge", "trainable": False})
@@ -87,8 +88,8 @@ class EpisodeBuilder:
 
         Raises:
             InputError: The trace is not valid.
-            ConflictError: The episode or its run has ended.
-            StorageError: The database or the disk failed.
+            ConflictError: The episode has ended.
+            StorageError: The run is finished, or the database or the disk failed.
 
         Example:
             episode.add_trace(Trace(messages=[Message.user("2+2?")], rewards={"correct": 1.0}))
@@ -104,9 +105,9 @@ class EpisodeBuilder:
             media_type: The content's type. By default it is guessed from `name`.
 
         Raises:
-            InputError: The name is empty or taken by other content, or the file cannot be read.
-            ConflictError: The episode or its run has ended.
-            StorageError: The database or the disk failed.
+            InputError: The name is empty, or the file cannot be read.
+            ConflictError: Other content has this name, or the episode has ended.
+            StorageError: The run is finished, or the database or the disk failed.
 
         Example:
             episode.attach("last-page.html", "<p>Thank you.</p>")

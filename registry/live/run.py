@@ -23,9 +23,9 @@ from ..recording import (
     identify_task,
 )
 from ..records import Ending, Episode, Failure, Run, Status
+from ..records.keywords import EpisodeKeywords
 from .awaitable import awaitable
 from .builder import EpisodeBuilder
-from .keywords import EpisodeKeywords
 
 
 class Rollouts(set[tuple[str, int]]):
@@ -77,8 +77,8 @@ class LiveRun:
 
         Raises:
             InputError: The episode is not valid, or its model or environment contradicts the run's.
-            ConflictError: An episode of this id has other content, or the run is finished.
-            StorageError: The database or the disk failed.
+            ConflictError: An episode of this id has other content.
+            StorageError: The run is finished, or the database or the disk failed.
 
         Example:
             saved = run.record(Trace(messages=[Message.user("2+2?")], rewards={"correct": 1.0}), task="sums/1")
@@ -97,8 +97,8 @@ class LiveRun:
 
         Raises:
             InputError: An episode is not valid. None was recorded.
-            ConflictError: An episode's id is taken by other content, or the run is finished.
-            StorageError: The database or the disk failed.
+            ConflictError: An episode's id is taken by other content.
+            StorageError: The run is finished, or the database or the disk failed.
 
         Example:
             run.record_group([Trace(rewards={"won": 1.0}), Trace(rewards={"won": 0.0})], task="duel/1")
@@ -152,7 +152,8 @@ class LiveRun:
 
         Raises:
             InputError: A field is not valid.
-            ConflictError: An episode of this `id` is open already, or the run is finished.
+            ConflictError: An episode of this `id` is open already.
+            StorageError: The run is finished.
 
         Example:
             with run.episode("sums/1", info={"seed": 7}) as episode:
@@ -224,8 +225,7 @@ class LiveRun:
 
         Raises:
             InputError: The status is none of the three.
-            ConflictError: Another process has taken the run over.
-            StorageError: The database or the disk failed.
+            StorageError: Another process has taken the run over, or the database or the disk failed.
 
         Example:
             run.finish("failed", error="The browser did not start.")

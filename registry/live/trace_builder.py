@@ -7,8 +7,8 @@ from typing import Any, Unpack
 from ..errors import InputError
 from ..recording import OpenEpisode, copy_trace
 from ..records import Amendment, Episode, Trace
+from ..records.keywords import CallLike, TraceUpdateKeywords
 from .awaitable import awaitable
-from .keywords import CallLike, TraceUpdateKeywords
 
 
 class TraceBuilder:
@@ -29,8 +29,8 @@ class TraceBuilder:
 
         Raises:
             InputError: The message or the call is not valid.
-            ConflictError: The episode or its run has ended.
-            StorageError: The database or the disk failed.
+            ConflictError: The episode has ended.
+            StorageError: The run is finished, or the database or the disk failed.
 
         Example:
             trace.append({"role": "assistant", "content": "4"}, call={"usage": {"input_tokens": 9, "output_tokens": 1}})
@@ -50,8 +50,8 @@ class TraceBuilder:
 
         Raises:
             InputError: A message, a call or a field is not valid.
-            ConflictError: The episode or its run has ended.
-            StorageError: The database or the disk failed.
+            ConflictError: The episode has ended.
+            StorageError: The run is finished, or the database or the disk failed.
 
         Example:
             trace.extend([Message.user("Go on.")], stop_condition="max_turns")
@@ -69,8 +69,8 @@ class TraceBuilder:
 
         Raises:
             InputError: The call is not valid.
-            ConflictError: The episode or its run has ended.
-            StorageError: The database or the disk failed.
+            ConflictError: The episode has ended.
+            StorageError: The run is finished, or the database or the disk failed.
 
         Example:
             trace.add_call({"model": "gpt-5-mini", "error": "The connection was lost."})
@@ -80,7 +80,7 @@ class TraceBuilder:
     def score(
         self, rewards: Mapping[str, Any] | float | None = None, *, metrics: Mapping[str, Any] | None = None
     ) -> None:
-        """Give the trace rewards or metrics.
+        """Give the trace rewards or metrics. A score replaces the trace's earlier score of that name.
 
         Args:
             rewards: Scores by name, each a number or `{"score": 1, "weight": 0.5}`, or a lone number.
@@ -88,8 +88,8 @@ class TraceBuilder:
 
         Raises:
             InputError: A score is not a number.
-            ConflictError: The episode or its run has ended.
-            StorageError: The database or the disk failed.
+            ConflictError: The episode has ended.
+            StorageError: The run is finished, or the database or the disk failed.
 
         Example:
             trace.score({"correct": 1.0}, metrics={"steps": 3})

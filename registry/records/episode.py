@@ -1,6 +1,6 @@
 """An episode: one attempt at one task."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Unpack
 
 from pydantic import Field, ModelWrapValidatorHandler, computed_field, model_validator
 
@@ -11,6 +11,9 @@ from .scores import SCORE_KINDS, ScoreKind, Scores, counted, episode_reward, nam
 from .task import Task
 from .trace import Failure, Trace
 from .usage import Count
+
+if TYPE_CHECKING:
+    from .keywords import AllEpisodeKeywords
 
 PLACEMENT = ("rollout", "supersedes")
 """The fields that only the commit settles. Stored records have them last."""
@@ -58,6 +61,10 @@ class Episode(Record):
     info: Values = empty(dict)
     source: Values | None = None
     traces: list[Trace] = empty(list)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[AllEpisodeKeywords]) -> None: ...
 
     @model_validator(mode="wrap")
     @classmethod

@@ -78,6 +78,7 @@ def export_runs(
     Raises:
         NotFoundError: No run matches.
         InputError: No run is named, the format is unknown, or a condition is not valid.
+        StorageError: The output could not be written.
 
     Example:
         report = export_runs(registry, registry.list_runs(experiment="sums"), "sums.csv")

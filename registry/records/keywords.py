@@ -1,14 +1,17 @@
-"""The fields of `Episode` and `Trace` that the builders take as keywords, so that editors complete and check them.
+"""The fields of `Episode` and `Trace` as keywords, in every form that their validators take.
 
-The fields that recording stamps are left out. `tests/test_api.py` fails if a record has any other field.
+A type checker sees only the form in which a record keeps a field, and would refuse `Episode(task="sums/1")`.
+`tests/test_api.py` fails if a record has a field that is missing here.
 """
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
-from ..records import Artifact, Call, Env, Failure, Trace
-from ..records.provenance import AgentLike
+from .episode import Artifact
+from .provenance import AgentLike, Env, RunRef
+from .task import Task
+from .trace import Call, Failure, Trace
 
 CallLike = Call | dict[str, Any]
 
@@ -26,6 +29,8 @@ class _Shared(TypedDict, total=False):
 
 
 class EpisodeKeywords(_Shared, total=False):
+    """The fields of an episode that recording does not stamp."""
+
     id: str
     model: str | None
     rollout: int | None
@@ -47,6 +52,26 @@ class TraceUpdateKeywords(_Shared, total=False):
 
 
 class TraceKeywords(TraceUpdateKeywords, total=False):
+    """The fields of a trace that recording does not stamp."""
+
     id: str
     messages: Sequence[object]
     calls: Sequence[CallLike]
+
+
+class _Stamped(TypedDict, total=False):
+    format_version: int
+    run: RunRef | dict[str, Any] | None
+
+
+class AllEpisodeKeywords(EpisodeKeywords, _Stamped, total=False):
+    task: Task | str | int | dict[str, Any]
+    revision: int
+    status: Literal["ok", "error"] | None
+    supersedes: str | None
+    dir: str | None
+
+
+class AllTraceKeywords(TraceKeywords, _Stamped, total=False):
+    task: Task | str | int | dict[str, Any] | None
+    episode_id: str
