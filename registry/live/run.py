@@ -118,7 +118,7 @@ class LiveRun:
         Raises:
             InputError: Some episodes were refused. The others are recorded, and the message names the first bad
                 episode.
-            StorageError: The database or the disk failed.
+            StorageError: The run is finished, or the database or the disk failed.
 
         Example:
             run.record_many({"task": f"sums/{number}", "rewards": {"correct": 1.0}} for number in range(10))

@@ -88,7 +88,7 @@ class TraceBuilder:
 
         Raises:
             InputError: A score is not a number.
-            ConflictError: The episode has ended.
+            ConflictError: The episode has ended, or has a reward of its own with this name and another value.
             StorageError: The run is finished, or the database or the disk failed.
 
         Example:
