@@ -6,9 +6,11 @@ from typing import Any, Unpack
 
 from ..errors import InputError
 from ..recording import OpenEpisode, copy_trace
-from ..records import Amendment, Episode, Trace
-from ..records.keywords import CallLike, TraceUpdateKeywords
+from ..records import Amendment, Call, Episode, Trace
+from ..records.keywords import TraceUpdateKeywords
 from .awaitable import awaitable
+
+CallLike = Call | dict[str, Any]
 
 
 class TraceBuilder:

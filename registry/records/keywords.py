@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, TypedDict
 
-from .episode import Artifact
+from .base import Record
 from .provenance import AgentLike, Env, RunRef
 from .task import Task
-from .trace import Call, Failure, Trace
 
-CallLike = Call | dict[str, Any]
+_Nested = Record | dict[str, Any]
+"""A nested record or its fields. Naming the record's own class would import its module in a circle."""
 
 
 class _Shared(TypedDict, total=False):
@@ -21,7 +21,7 @@ class _Shared(TypedDict, total=False):
     rewards: Mapping[str, Any]
     weights: Mapping[str, float]
     metrics: Mapping[str, Any]
-    error: Failure | BaseException | str | dict[str, Any] | None
+    error: _Nested | BaseException | str | None
     started_at: datetime | str | None
     finished_at: datetime | str | None
     info: Mapping[str, Any]
@@ -37,8 +37,8 @@ class EpisodeKeywords(_Shared, total=False):
     group_id: str | None
     step: int | None
     result: Any
-    artifacts: Sequence[Artifact | dict[str, Any]]
-    traces: Sequence[Trace | dict[str, Any]]
+    artifacts: Sequence[_Nested]
+    traces: Sequence[_Nested]
 
 
 class TraceUpdateKeywords(_Shared, total=False):
@@ -56,7 +56,7 @@ class TraceKeywords(TraceUpdateKeywords, total=False):
 
     id: str
     messages: Sequence[object]
-    calls: Sequence[CallLike]
+    calls: Sequence[_Nested]
 
 
 class _Stamped(TypedDict, total=False):
