@@ -1,5 +1,6 @@
 """Store an episode's attachments as blobs, and keep their file names from colliding."""
 
+import codecs
 import mimetypes
 from collections.abc import Iterable
 from itertools import accumulate
@@ -8,15 +9,36 @@ from pathlib import Path
 from ...layout.blobs import Blobs
 from ...layout.names import artifact_path
 from ..errors import ConflictError, InputError
-from ..records import Artifact
+from ..records import Artifact, Secrets
 
 
-def store_attachment(blobs: Blobs, name: str, data: bytes, media_type: str | None) -> Artifact:
-    """Store `data` as a blob, and describe it. The media type is guessed from `name` unless it is given."""
+def store_attachment(
+    blobs: Blobs, name: str, data: bytes, media_type: str | None, secrets: Secrets | None = None
+) -> Artifact:
+    """Store `data` without secrets as a blob, and describe it. By default `name` gives the media type."""
     if not name:
         raise InputError("An attachment needs a name.").at("name")
     media_type = media_type or mimetypes.guess_type("file" + Path(name).suffix)[0]
+    data = without_secrets(data, media_type, secrets or Secrets())
     return Artifact(name=name, sha256=blobs.put(data), bytes=len(data), media_type=media_type)
+
+
+def without_secrets(data: bytes, media_type: str | None, secrets: Secrets) -> bytes:
+    """Take the known secrets out of a text file. A binary file stays whole, since a marker would corrupt it."""
+    if not secrets.may_be_in_text:
+        return data
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding, errors = "utf-16-le" if data.startswith(codecs.BOM_UTF16_LE) else "utf-16-be", "surrogatepass"
+    elif b"\0" not in data or (media_type or "").startswith("text/"):
+        encoding, errors = "utf-8", "surrogateescape"
+    else:
+        return data
+    try:
+        text = data.decode(encoding, errors)
+    except UnicodeDecodeError:
+        return data
+    cleaned = secrets.clean_text(text)
+    return data if cleaned is text else cleaned.encode(encoding, errors)
 
 
 class ArtifactFiles:

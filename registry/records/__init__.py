@@ -7,6 +7,7 @@ from .event import Event, Sent
 from .fields import fields_of, flatten, value_number, value_text
 from .images import RASTER_TYPES, REFERENCE, extract_images, image_reference, inline_images, raster_type
 from .links import Link, links_of, rescore_fields
+from .markers import MARKER, REDACTED, SECRET_COUNT, holds_marker, with_plain_markers
 from .message_tree import MessageTree, link
 from .messages import NO_PARENT, Message, ToolCall
 from .openai_form import openai_conversation, openai_messages
@@ -40,7 +41,7 @@ from .review import CORRECTED_REWARD, Entry, Exclusion, Label
 from .run import BraintrustLink, Ending, Run, Status, model_fields, tag_values, with_models
 from .scores import LONE_REWARD, SCORE_KINDS, Scores, counted, episode_reward, named_score, weighted_sum
 from .scoring import EXTRACTING, EXTRACTOR, SCORER_WARNINGS, Scoring, scorer_warnings, scoring_of
-from .secrets import REDACTED, Secrets, holds_stand_in, redacted_settings
+from .secrets import Secrets, holds_stand_in, redacted_settings
 from .stored_form import stored_fields
 from .task import Task, hash_of_contents, hashed_text, task_hash
 from .tool_use import ToolUse, tool_uses

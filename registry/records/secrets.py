@@ -4,16 +4,20 @@ A secret is known by where it stands (`api_key`, an `Authorization` header, a UR
 or by being the value of an environment variable with such a name.
 """
 
+import json
 import os
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any, cast
 from urllib.parse import quote
 
 from ...layout import codec
 from ..errors import InputError
+from .base import Fields
+from .markers import MARKER, MARKER_START, SECRET_COUNT, NumberedMarkers, holds_marker, marker_of
+from .text_search import TextSearch
 
-REDACTED = "[redacted]"
 _REFERENCE = re.compile(r"\$\{env:([A-Za-z_][A-Za-z0-9_]*)\}")
 
 # A short value such as "EMPTY" or "password" is also an ordinary word, which a transcript must keep.
@@ -35,6 +39,10 @@ _ORDINARY_NAME = re.compile(
 _RANDOM = re.compile(r"(?=\S*\Z)(.*[-_.])?(?=[^-_.]*\d)(?=[^-_.]*[A-Za-z])[^-_.]{16,}([-_.].*)?|[A-Za-z0-9+/=]{32,}")
 _OPAQUE = re.compile(r"(?=.*\d)[\w.~+=:-]{12,}|[\w+/=-]{32,}|(?i:.*(secret|passw).*)", re.ASCII)
 _SCHEME = re.compile(r"(?i)(bearer|basic|token) +")
+_FLAG = re.compile(r"--?[A-Za-z][\w.-]{0,64}")
+_NAME = re.compile(r"[A-Za-z][\w.-]{0,64}")
+_ASSIGNMENT = re.compile(r"(-{0,2}[A-Za-z][\w.-]{0,64})=(?=[^=])")
+_HEADER_LINE = re.compile(r"([A-Za-z][\w-]{0,64}): *")
 _IN_TEXT = re.compile(
     r"(?<=://)[^\s/:@]{0,256}:(?P<password>(?!\d+[/?])[^\s\"']{1,512})@"
     r"|(?<=://)(?P<user>(?=[^\s/:@]*\d)[^\s/:@]{16,512})@"
@@ -47,6 +55,7 @@ _IN_TEXT = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)
 def _words(name: str) -> str:
     """In snake case, and without a number at the end."""
     words = re.sub(r"[^a-z0-9]+", "_", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower())
@@ -60,6 +69,60 @@ def _is_secret(name: str, value: str, *, in_headers: bool = False) -> bool:
     if not (in_headers or _DOUBTFUL_NAME.search(words)) or len(value) > _LONGEST_KEY:
         return False
     return bool(_RANDOM.fullmatch(value) or (_OPAQUE.fullmatch(value) and not _ORDINARY_NAME.search(words)))
+
+
+@lru_cache(maxsize=4096)
+def _names_credential(name: str, in_headers: bool) -> bool:
+    """Whether a value in `info` is a secret by its name alone. `key`, `token` and `secret` are words of games there."""
+    words = _words(name)
+    if in_headers and re.search(r"(key|token|auth|secret)$", words):
+        return True
+    return words not in ("secret", "secrets") and _SECRET_NAME.search(words) is not None
+
+
+def _name_of_value(entry: dict[str, Any]) -> str | None:
+    """Return the name in an entry such as `{"name": "OPENAI_API_KEY", "value": ...}`."""
+    names = (entry.get(key) for key in ("name", "Name", "key", "Key", "header"))
+    return next((name for name in names if isinstance(name, str)), None)
+
+
+def _name_before(items: list[Any], position: int, *, is_nested: bool) -> str | None:
+    """Return the name that a list's item has from the item before it: a flag, or the first of a pair."""
+    before, item = items[position - 1] if position else None, items[position]
+    if not isinstance(before, str) or str(item).startswith("--"):
+        return None
+    if _FLAG.fullmatch(before):
+        return before
+    # In a flat list such as `["password", "email"]`, the next item is seldom a value.
+    is_value = (is_nested and len(items) == 2) or (isinstance(item, str) and _RANDOM.fullmatch(item[:_LONGEST_KEY]))
+    return before if is_value and _NAME.fullmatch(before) else None
+
+
+def _without_credentials(
+    value: Any, stand_in: Callable[[str], str], name: str = "", *, in_headers: bool = False
+) -> Any:
+    """Return a copy of `info` with a stand-in for each value that is named as a credential."""
+    if isinstance(value, str):
+        if not value or not _names_credential(name, in_headers) or holds_stand_in(value):
+            return value
+        prefix = scheme[0] if (scheme := _SCHEME.match(value)) else ""
+        return prefix + stand_in(value.removeprefix(prefix))
+    in_headers = in_headers or _words(name).endswith("headers")
+    if isinstance(value, dict):
+        entry, cleaned = cast(dict[str, Any], value), dict[str, Any]()
+        for key, item in entry.items():
+            own = (key in ("value", "Value") and _name_of_value(entry)) or key
+            cleaned[key] = _without_credentials(item, stand_in, own, in_headers=in_headers)
+        return cleaned
+    if isinstance(value, list):
+        items, copies = cast(list[Any], value), list[Any]()
+        for position, item in enumerate(items):
+            own = name
+            if position and isinstance(item, str) and _names_credential(str(items[position - 1])[:80], in_headers):
+                own = _name_before(items, position, is_nested=in_headers) or name
+            copies.append(_without_credentials(item, stand_in, own, in_headers=in_headers))
+        return copies
+    return value
 
 
 def _map_text(value: Any, change: Callable[[str], str]) -> Any:
@@ -77,7 +140,11 @@ class Secrets:
 
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._variables: dict[str, str | None] = {}
-        self._encoded: list[bytes] = []
+        self._spellings: dict[str, str] = {}
+        """The secret that each text stands for: as it is, in a URL, or inside JSON text."""
+        self._in_messages = TextSearch[str]()
+        self._in_transcripts = TextSearch[str]()
+        self._encoded = TextSearch[bytes]()
         self._as_written: dict[str, str] = {}
         for name, value in os.environ.items():
             if _is_secret(name, value) and not value.startswith(("/", "~")):
@@ -90,10 +157,13 @@ class Secrets:
     def add(self, value: str, variable: str | None = None) -> None:
         if len(value) < _MIN_IN_MESSAGES or (value in self._variables and not variable):
             return
-        known = {quote(value, safe="", errors="surrogatepass"): None, **self._variables, value: variable}
-        # Longest first, since one secret may hold another.
-        self._variables = dict(sorted(known.items(), key=lambda item: -len(item[0])))
-        self._encoded = [codec.dumps(text)[1:-1] for text in known if len(text) >= _MIN_IN_TRANSCRIPTS]
+        self._variables[value] = variable
+        for text in (value, quote(value, safe="", errors="surrogatepass"), json.dumps(value)[1:-1]):
+            self._spellings.setdefault(text, value)
+            self._in_messages.add(text)
+            if len(text) >= _MIN_IN_TRANSCRIPTS:
+                self._in_transcripts.add(text)
+                self._encoded.add(codec.dumps(text)[1:-1])
 
     def expand(self, setting: Any) -> Any:
         """Fill in each `${env:NAME}` of a config. `clean_config` then gives such a value back as it was written."""
@@ -112,65 +182,161 @@ class Secrets:
 
     def clean_config(self, setting: Any, name: str = "", *, in_headers: bool = False) -> Any:
         """A config that names the variable holding each secret, where there is one, so that it runs again."""
+        return self._clean(setting, name, NumberedMarkers(), in_headers=in_headers)
+
+    def _clean(self, setting: Any, name: str, markers: NumberedMarkers, *, in_headers: bool) -> Any:
         if isinstance(setting, dict):
-            headers = _words(name).endswith("headers")
-            items = cast(dict[str, Any], setting).items()
-            inherited = name if _SECRET_NAME.search(_words(name)) else None  # all of `api_keys` or `credentials`
-            return {key: self.clean_config(item, inherited or key, in_headers=headers) for key, item in items}
+            return self._clean_table(cast(dict[str, Any], setting), name, markers)
         if isinstance(setting, list):
-            return [self.clean_config(item, name, in_headers=in_headers) for item in cast(list[Any], setting)]
+            return self._clean_list(cast(list[Any], setting), name, markers, in_headers=in_headers)
         if type(setting) is int and _words(name).endswith(("password", "secret", "api_key")):
-            return self._stand_in(str(setting))
+            return self._stand_in(str(setting), markers)
         if not isinstance(setting, str):
             return setting
-        cleaned = self._clean_setting(setting, name, in_headers=in_headers)  # learns its secrets in any case
+        cleaned = self._clean_setting(setting, name, markers, in_headers=in_headers)  # learns its secrets in any case
         return self._as_written.get(setting, cleaned)
 
-    def _clean_setting(self, setting: str, name: str, *, in_headers: bool) -> str:
+    def _clean_table(self, table: dict[str, Any], name: str, markers: NumberedMarkers) -> dict[str, Any]:
+        in_headers = _words(name).endswith("headers")
+        inherited = name if _SECRET_NAME.search(_words(name)) else None  # all of `api_keys` or `credentials`
+        has_value = "value" in table or "Value" in table
+        cleaned: dict[str, Any] = {}
+        for key, item in table.items():
+            own = (key in ("value", "Value") and _name_of_value(table)) or key
+            is_name = key in ("key", "Key") and has_value and not _RANDOM.fullmatch(str(item)[:_LONGEST_KEY])
+            cleaned[key] = self._clean(item, inherited or ("" if is_name else own), markers, in_headers=in_headers)
+        return cleaned
+
+    def _clean_list(
+        self, items: list[Any], name: str, markers: NumberedMarkers, *, in_headers: bool, is_nested: bool = False
+    ) -> list[Any]:
+        """Clean a list, which may be a command line, a list of `NAME=value`, or a pair of a name and a value."""
+        has_names = not _SECRET_NAME.search(_words(name)) and not _words(name).endswith(("prompt", "prompts"))
+        is_headers = _words(name).endswith("headers")
+        cleaned: list[Any] = []
+        for position, item in enumerate(items):
+            if isinstance(item, list):
+                inner = cast(list[Any], item)
+                cleaned.append(self._clean_list(inner, name, markers, in_headers=in_headers, is_nested=True))
+                continue
+            if has_names and type(item) in (str, int):
+                own, start = _name_before(items, position, is_nested=is_nested), ""
+                is_header = in_headers or is_headers or own in ("-H", "--header")
+                if not (own and _is_secret(own, str(item))):
+                    named = _ASSIGNMENT.match(str(item)) or (_HEADER_LINE.match(str(item)) if is_header else None)
+                    own, start = (named[1], named[0]) if named else (own, "")
+                if own and _is_secret(own, value := str(item).removeprefix(start), in_headers=is_header):
+                    text = start + self._clean_setting(value, own, markers, in_headers=is_header)
+                    cleaned.append(self._as_written.get(str(item), text))
+                    continue
+            cleaned.append(self._clean(item, name, markers, in_headers=in_headers))
+        return cleaned
+
+    def _clean_setting(self, setting: str, name: str, markers: NumberedMarkers, *, in_headers: bool) -> str:
+        def stand_in(value: str) -> str:
+            return self._stand_in(value, markers)
+
         prefix = found[0] if (found := _SCHEME.match(setting)) else ""
         value = setting.removeprefix(prefix)
         if value and not _REFERENCE.search(value) and _is_secret(name, value, in_headers=in_headers):
-            return prefix + self._stand_in(value)
-        for secret in self._variables:
-            if len(secret) >= _MIN_IN_TRANSCRIPTS and secret in setting:
-                setting = setting.replace(secret, self._stand_in(secret))
+            return prefix + stand_in(value)
+        setting = self._in_transcripts.replace(setting, stand_in)
         # A prompt may well speak of a password, as a test of whether the model gives it away.
-        return setting if _words(name).endswith("prompt") else _replace_shapes(setting, self._stand_in)
+        return setting if _words(name).endswith("prompt") else _replace_shapes(setting, stand_in)
 
-    def _stand_in(self, value: str) -> str:
-        if value == REDACTED or _REFERENCE.fullmatch(value):
+    def _stand_in(self, value: str, markers: NumberedMarkers) -> str:
+        if MARKER.fullmatch(value) or _REFERENCE.fullmatch(value):
             return value
         variable = self._variables.get(value)
         if not variable and len(value) >= _MIN_IN_MESSAGES:
             variable = next((name for name, held in os.environ.items() if held == value and name.isidentifier()), None)
         self.add(value, variable)
-        return f"${{env:{variable}}}" if variable else REDACTED
+        return f"${{env:{variable}}}" if variable else markers.of(value)
 
     def clean_message(self, text: str) -> str:
         """An error or a log line, which may quote a request."""
-        for secret in self._variables:
-            text = text.replace(secret, REDACTED)
-        return _replace_shapes(text, lambda _: REDACTED)
+        numbered = NumberedMarkers()
+        text = self._in_messages.replace(text, lambda found: _marker(self._spellings[found], numbered))
+        return _replace_shapes(text, numbered.of)
 
     def appear_in(self, encoded: bytes) -> bool:
-        return any(map(encoded.__contains__, self._encoded))
+        return self._encoded.finds_any(encoded)
+
+    @property
+    def may_be_in_text(self) -> bool:
+        """Whether any secret is known that `clean_text` would take out."""
+        return bool(self._in_transcripts)
+
+    def clean_text(self, text: str) -> str:
+        """Take out the known values alone: a transcript about made-up keys has to survive as it came."""
+        return self._in_transcripts.replace(text, lambda found: marker_of(self._spellings[found]))
 
     def clean_record(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """Take out the known values alone: a transcript about made-up keys has to survive as it came."""
+        """Apply `clean_text` to every text in a record."""
+        return _map_text(fields, self.clean_text)
+
+    def clean_episode(self, episode: Fields, encoded: bytes) -> Fields | None:
+        """Return an episode, or a part of an open episode, without secrets and with the number of its markers.
+
+        `encoded` is JSON that holds the episode. Return None if there is nothing to change.
+        """
+        for record in (episode, *episode["traces"]):
+            if record["info"] and _has_credentials(record["info"]):
+                # These are not learnt: a token for each episode would make the search grow with the run.
+                episode = _with_clean_info(episode, own := TextSearch[str]())
+                break
+        else:
+            if not self._encoded.finds_any(encoded) and MARKER_START not in encoded:
+                return None
+            own = TextSearch[str]()
+        markers: set[str] = set()
 
         def clean(text: str) -> str:
-            for secret in self._variables:
-                if len(secret) >= _MIN_IN_TRANSCRIPTS:
-                    text = text.replace(secret, REDACTED)
+            markers.update(MARKER.findall(text := own.replace(self.clean_text(text), marker_of)))
             return text
 
-        return _map_text(fields, clean)
+        # The run's own settings are in every episode, and are not counted.
+        cleaned = _map_text(episode | {"env": None, "traces": []}, clean)
+        cleaned["traces"] = [_map_text(trace | {"env": None}, clean) for trace in episode["traces"]]
+        for before, after in zip((episode, *episode["traces"]), (cleaned, *cleaned["traces"]), strict=True):
+            after["env"] = _map_text(before.get("env"), self.clean_text)
+            if (task := after.get("task")) and task.get("hash") and task["id"] != before["task"]["id"]:
+                task["id"] = MARKER.sub(task["hash"], task["id"])  # another process must give the task the same id
+        if markers:
+            cleaned["info"] = cleaned["info"] | {SECRET_COUNT: len(markers)}
+        return cleaned
+
+
+def _has_credentials(info: dict[str, Any]) -> bool:
+    """Whether `info` has a value that is named as a credential. Flat `info` with ordinary names is not copied."""
+    for name, value in info.items():
+        if type(value) in (dict, list) or _names_credential(name, False):
+            return _without_credentials(info, lambda _: "") != info
+    return False
+
+
+def _with_clean_info(episode: Fields, found: TextSearch[str]) -> Fields:
+    """Return an episode without the credentials in any `info`, and add the long ones to `found`."""
+    numbered = NumberedMarkers()
+
+    def stand_in(secret: str) -> str:
+        if len(secret) >= _MIN_IN_TRANSCRIPTS:
+            found.add(secret)
+        return _marker(secret, numbered)
+
+    traces = [trace | {"info": _without_credentials(trace["info"], stand_in)} for trace in episode["traces"]]
+    return episode | {"info": _without_credentials(episode["info"], stand_in), "traces": traces}
+
+
+def _marker(secret: str, numbered: NumberedMarkers) -> str:
+    """A short secret is only numbered, so that a server's client cannot record guesses and compare their markers."""
+    return marker_of(secret) if len(secret) >= _MIN_IN_TRANSCRIPTS else numbered.of(secret)
 
 
 def _replace_shapes(text: str, stand_in: Callable[[str], str]) -> str:
     def replace(found: re.Match[str]) -> str:
         name = cast(str, found.lastgroup)
-        if _REFERENCE.search(found[0]):
+        if _REFERENCE.search(found[0]) or MARKER.fullmatch(found[name]):
             return found[0]
         return text[found.start() : found.start(name)] + stand_in(found[name]) + text[found.end(name) : found.end()]
 
@@ -178,7 +344,7 @@ def _replace_shapes(text: str, stand_in: Callable[[str], str]) -> str:
 
 
 def holds_stand_in(text: str) -> bool:
-    return REDACTED in text or _REFERENCE.search(text) is not None
+    return holds_marker(text) or _REFERENCE.search(text) is not None
 
 
 def redacted_settings(setting: Any, path: str = "") -> list[str]:
@@ -188,4 +354,4 @@ def redacted_settings(setting: Any, path: str = "") -> list[str]:
         return [name for key, item in items for name in redacted_settings(item, f"{path}.{key}".lstrip("."))]
     if isinstance(setting, list):
         return [name for item in cast(list[Any], setting) for name in redacted_settings(item, path)]
-    return [path] if isinstance(setting, str) and REDACTED in setting else []
+    return [path] if isinstance(setting, str) and holds_marker(setting) else []

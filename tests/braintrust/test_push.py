@@ -10,6 +10,7 @@ from runreg.registry.braintrust import spans, upload
 from runreg.registry.braintrust.link import link_braintrust
 from runreg.registry.braintrust.push import push_braintrust
 from runreg.registry.braintrust.transport import BraintrustError
+from runreg.registry.records import with_plain_markers
 
 from support.braintrust_server import KEY, LOST, Raw
 from support.stores import GREETING, scored
@@ -138,7 +139,7 @@ def test_secrets_reach_no_upload(braintrust, local, monkeypatch):
     push_braintrust(local, run.id, project="web")
 
     sent = b"".join(request.data for request in braintrust.requests).decode()
-    assert "[redacted] and [redacted]" in sent
+    assert "[redacted] and [redacted]" in with_plain_markers(sent)
     assert not any(secret in sent for secret in (KEY, other, named, base64.b64encode(KEY.encode()).decode()))
 
 

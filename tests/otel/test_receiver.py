@@ -14,6 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from runreg.registry import Registry, doctor, import_paths
 from runreg.registry.formats.otel import archived_spans
+from runreg.registry.records import with_plain_markers
 
 from support import PROJECT, otlp
 from support.api import TOKEN, Client, serving, started
@@ -326,7 +327,8 @@ def test_no_secret_is_stored_even_while_it_waits(local, sqlite_place):
         archive = repr(archived_spans(recorded, registry.store.root.blobs.get)).encode()
     stored = b"".join([archive, *sqlite_place.files().values()])
     assert [secret for secret in (KEY, TOKEN, "words-for-a-door") if secret.encode() in stored] == []
-    assert [item.text for item in recorded.traces[0].messages] == ["Mine is [redacted]", "sk-a-made-up-key-0123456789"]
+    texts = [with_plain_markers(item.text) for item in recorded.traces[0].messages]
+    assert texts == ["Mine is [redacted]", "sk-a-made-up-key-0123456789"]
 
 
 def test_spans_whose_episode_cannot_be_written_are_kept_and_tried_again(local, sqlite_place, caplog):

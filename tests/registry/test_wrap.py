@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from runreg.registry import ConflictError, InputError, doctor
 from runreg.registry.recording import Submission
+from runreg.registry.records import with_plain_markers
 
 from support.dialects import KEY, Said
 from support.model_server import Raw, completion
@@ -349,7 +350,7 @@ def test_no_key_is_stored(sqlite_place, run, server):
         episode.wrap(client).responses.create(model=MODEL, input=key, tools=[{"type": "mcp", "authorization": token}])
     run.finish()
 
-    assert "[redacted]" in episode.finish().traces[0].calls[0].error.message
+    assert "[redacted]" in with_plain_markers(episode.finish().traces[0].calls[0].error.message)
     assert not [name for name, data in sqlite_place.files().items() for secret in secrets if secret.encode() in data]
 
 

@@ -11,6 +11,7 @@ import pytest
 from runreg import runner
 from runreg.registry import InputError
 from runreg.registry.formats.verifiers import convert
+from runreg.registry.records import with_plain_markers
 
 from support import verifiers
 from support.model_server import Raw, completion, tool_call
@@ -143,7 +144,7 @@ def test_nothing_of_a_rough_environment_is_lost(release, sqlite_place, server, t
     assert (run.status, run.env.split, len(episodes)) == ("completed", "train", 27)
     assert "rough has no eval split" in caplog.text
     assert "--extra_env_kwargs.max_trns" in caplog.text
-    assert "my key is [redacted]" in caplog.text
+    assert "my key is [redacted]" in with_plain_markers(caplog.text)
     assert not any(KEY.encode() in content for content in sqlite_place.files().values())
 
     sent = server.requests[0]
@@ -173,7 +174,8 @@ def test_nothing_of_a_rough_environment_is_lost(release, sqlite_place, server, t
     assert sorted(episode.traces[0].calls[0].retries or 0 for episode in groups["flaky"]) == [0, 0, 1]
 
     refused = groups["refused"][0].error
-    assert (refused.stage, refused.status_code, refused.message) == ("model", 500, "HTTP 500: down, [redacted]")
+    assert (refused.stage, refused.status_code) == ("model", 500)
+    assert with_plain_markers(refused.message) == "HTTP 500: down, [redacted]"
     assert sum(question_of(request) == "refused" for request in server.requests) == 3 * 2
     for text, kind in [("reward raises", "KeyError"), ("group reward raises", "ZeroDivisionError")]:
         for episode in groups[text]:
