@@ -7,7 +7,7 @@ from typing import Any
 
 from ...layout.errors import InputError
 from ...registry.queries import ANSWER_FOUND
-from ...registry.records import EXTRACTING, EXTRACTOR, Task, Trace
+from ...registry.records import EXTRACTING, EXTRACTOR, Task, Trace, holds_marker
 from .. import scorers
 from ..config.model import EvalConfig
 from ..datafile import SCORED_OPTIONS, fold, has_only_tests, own_messages
@@ -57,9 +57,19 @@ class Scored(Taskset):
         used = {self.scorer, *self.subset_scorers.values(), *self.metrics}
         return {EXTRACTOR: scorers.EXTRACTOR_VERSION} if used & EXTRACTING else {}
 
+    def reads_marker(self, task: Task, trace: Trace) -> bool:
+        """Whether a secret was taken out of what the task's scorer or a metric would read."""
+        read = [Rollout(task, trace, Agents({})).reply, task.answer]
+        if "judge" in (self.scorer_of(task), *self.metrics):
+            asked = own_messages(task) or trace.prompt()
+            read += [scorers.reference_of(task), *(message.text for message in asked if message.role == "user")]
+        return holds_marker([*read, self.question_of(task).options])
+
     def scores_alike(self, task: Task, trace: Trace) -> bool:
         """Whether a stored trace would get its reward and metrics again. No judge is asked."""
         question, reply = self.question_of(task), Rollout(task, trace, Agents({})).reply
+        if self.reads_marker(task, trace):
+            return True  # the score was given to text that is not stored
         stored = [(self.scorer_of(task), trace.rewards.get("correct"))]
         stored += [(name, trace.metrics.get(name)) for name in self.metrics]
         for scorer, score in stored:
@@ -139,5 +149,7 @@ class Scored(Taskset):
         asked = own_messages(rollout.task) or rollout.trace.prompt()
         prompt = "\n\n".join(message.text for message in asked if message.role == "user")
         reference = question.answer if question.answer != rollout.task.answer else scorers.reference_of(rollout.task)
-        verdict = await rollout.agents.judge.run(scorers.judge_prompt(prompt, text, reference))
+        if (readable := scorers.without_markers(text, reference)) is None:
+            return scorers.Grade(0.0)
+        verdict = await rollout.agents.judge.run(scorers.judge_prompt(prompt, text, readable[1]))
         return scorers.Grade(scorers.judge_verdict(verdict.reply), text if pattern else None)

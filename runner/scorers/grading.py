@@ -5,13 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from ...registry.records import MARKER, holds_marker
 from .extraction import Kind, extract
 from .formulas import Formulas, equivalent, is_latex, is_prose, undressed
 from .letters import Letters, mentioned, reference_letters
 from .numbers import Numbers, reference_number
 from .numerals import is_integer
 from .phrases import OPPOSITES, SYNONYMS, Phrases, Verdicts
-from .question import Question
+from .question import Question, alternatives
 from .reply import folded, plain, visible, without_option_label
 from .statements import boxes
 from .text import has_pattern, has_words, is_exactly
@@ -77,8 +78,25 @@ def found_by(pattern: str, reply: str) -> str | None:
     return None
 
 
+def without_markers(reply: str, answer: Any) -> tuple[str, Any] | None:
+    """The reply with its markers blotted out, and the answers that hold none. None if only markers are left to compare.
+
+    A marker says nothing of the secret that it stands for, so no reply may pass by it.
+    """
+    if holds_marker(answer) and not (answer := [item for item in alternatives(answer) if not holds_marker(item)]):
+        return None
+    if not holds_marker(reply):
+        return reply, answer
+    return (MARKER.sub("\ufffd", reply), answer) if MARKER.sub("", visible(reply)).strip() else None
+
+
 def grade(scorer: str, reply: str, question: Question, pattern: str | None = None) -> Grade:
     """Score a reply, in which `pattern` finds the answer if it is given. Raises ValueError for an unusable answer."""
+    if (readable := without_markers(reply, question.answer)) is None:
+        return Grade(0.0)
+    reply, answer = readable
+    if answer is not question.answer:
+        question = Question(answer, question.text)
     text = found_by(pattern, reply) if pattern else visible(reply)
     if scorer in _ON_TEXT:
         is_right = _ON_TEXT[scorer](text or "", question.accepted) and text is not None

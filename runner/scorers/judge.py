@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from ...layout import codec
-from ...registry.records import Task
+from ...registry.records import MARKER, Task, holds_marker
 from ..datafile.columns import fold
 from ..datafile.rows import shown
 from .question import alternatives
@@ -48,6 +48,9 @@ def judge_prompt(question: str, reply: str, answer: Any) -> str:
         if references
         else "There is no reference answer. The reply is correct if it answers the question accurately and fully."
     )
+    if holds_marker([reply, references]):
+        rule += " Each \ufffd stands for text that was removed. It matches nothing, not even another \ufffd."
+        reply, references = MARKER.sub("\ufffd", reply), [MARKER.sub("\ufffd", text) for text in references]
     sections = [("question", question), *(("reference", text) for text in references), ("reply", visible(reply))]
     return "\n\n".join(
         [
