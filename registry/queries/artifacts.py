@@ -1,16 +1,73 @@
 """Find a recorded artifact's content, in whichever root or bucket holds it."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from ...layout.blobs import digest
 from ...layout.bucket_blobs import BucketBlobs
 from ...layout.names import artifact_path
-from ..db import artifact_rows, run_rows
+from ..db import artifact_rows, episode_rows, event_rows, run_rows, text_column
 from ..errors import StorageError
-from ..records import Artifact, Run
+from ..records import Artifact, Event, Run
 from ..store import ReadOnlyStore
+from .episodes import run_key
+from .events import run_of_open_episode
+
+_LAST_READ = ""  # no attachment has this name
+
+
+class RecordedArtifact(NamedTuple):
+    run_id: str
+    artifact: Artifact
+    episode_dir: str | None
+
+
+class ArtifactIndex:
+    """Finds an episode's artifacts by name, each at a cost that does not grow with the episode. Threads may share it.
+
+    It remembers only positions, for the last few episodes, and checks the name in the row that it then reads.
+    """
+
+    def __init__(self) -> None:
+        self._positions: Callable[[str, str], dict[str, int]] = lru_cache(32)(lambda _table, _episode_id: {})
+
+    def find(self, connection: sa.Connection, episode_id: str, name: str) -> RecordedArtifact | None:
+        """Return None if the artifact is not found this way, as when a column cannot hold its name or path exactly."""
+        episode_id = text_column(episode_id)
+        found = self._of_finished(connection, episode_id, name) or self._of_open(connection, episode_id, name)
+        return found if found and found.artifact.name == name and "\ufffd" not in (found.artifact.path or "") else None
+
+    def _of_finished(self, connection: sa.Connection, episode_id: str, name: str) -> RecordedArtifact | None:
+        row, fields = artifact_rows.c, tuple(Artifact.model_fields)
+        query = sa.select(row.name, row.position).select_from(artifact_rows.join(episode_rows).join(run_rows))
+        query = query.where(episode_rows.c.id == episode_id)
+        if name not in (positions := self._positions("artifacts", episode_id)):
+            positions.update({each.name: each.position for each in connection.execute(query)})
+        if name not in positions or "\ufffd" in name:
+            return None
+        query = query.with_only_columns(run_rows.c.id, episode_rows.c.dir, *row[fields])
+        found = connection.execute(query.where(row.position == positions[name])).first()
+        return found and RecordedArtifact(found.id, Artifact(**dict(zip(fields, found[2:], strict=True))), found.dir)
+
+    def _of_open(self, connection: sa.Connection, episode_id: str, name: str) -> RecordedArtifact | None:
+        if (run_id := run_of_open_episode(connection, episode_id)) is None:
+            return None
+        row, positions = event_rows.c, self._positions("events", episode_id)
+        query = sa.select(row.position, row.body).filter_by(run=run_key(connection, run_id), episode_id=episode_id)
+        if name not in positions:
+            since = row.position > positions.get(_LAST_READ, -1)
+            for event in connection.execute(query.where(since, row.blobs.is_not(None)).order_by(row.position)):
+                names = [artifact.name for artifact in Event.from_json(event.body).adds.artifacts]
+                positions.update(dict.fromkeys([*names, _LAST_READ], event.position))
+        for event in connection.execute(query.where(row.position == positions.get(name, -1))).all():
+            for artifact in Event.from_json(event.body).adds.artifacts:
+                if artifact.name == name:
+                    return RecordedArtifact(run_id, artifact, None)
+        return None
 
 
 class Artifacts:
