@@ -42,6 +42,10 @@ def holds_marker(value: Any) -> bool:
     return isinstance(value, list) and any(map(holds_marker, cast(list[Any], value)))
 
 
-def with_plain_markers(text: str) -> str:
-    """Make all markers alike, to compare texts that different processes have cleaned."""
-    return MARKER.sub(REDACTED, text)
+def with_plain_markers(value: Any) -> Any:
+    """Make all markers in a text or a plain value alike, to compare what different processes have cleaned."""
+    if isinstance(value, str):
+        return MARKER.sub(REDACTED, value)
+    if isinstance(value, dict):
+        return {with_plain_markers(key): with_plain_markers(item) for key, item in cast(dict[Any, Any], value).items()}
+    return list(map(with_plain_markers, cast(list[Any], value))) if isinstance(value, list) else value

@@ -204,7 +204,8 @@ class Secrets:
         for key, item in table.items():
             own = (key in ("value", "Value") and _name_of_value(table)) or key
             is_name = key in ("key", "Key") and has_value and not _RANDOM.fullmatch(str(item)[:_LONGEST_KEY])
-            cleaned[key] = self._clean(item, inherited or ("" if is_name else own), markers, in_headers=in_headers)
+            own = inherited or ("" if is_name else own)
+            cleaned[key] = self._clean(item, own, markers, in_headers=in_headers and not is_name)
         return cleaned
 
     def _clean_list(
