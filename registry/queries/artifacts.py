@@ -1,6 +1,5 @@
 """Find a recorded artifact's content, in whichever root or bucket holds it."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -26,6 +25,10 @@ class RecordedArtifact(NamedTuple):
     episode_dir: str | None
 
 
+def _no_positions(_table: str, _episode_id: str) -> dict[str, int]:
+    return {}
+
+
 class ArtifactIndex:
     """Finds an episode's artifacts by name, each at a cost that does not grow with the episode. Threads may share it.
 
@@ -33,7 +36,7 @@ class ArtifactIndex:
     """
 
     def __init__(self) -> None:
-        self._positions: Callable[[str, str], dict[str, int]] = lru_cache(32)(lambda _table, _episode_id: {})
+        self._positions = lru_cache(32)(_no_positions)
 
     def find(self, connection: sa.Connection, episode_id: str, name: str) -> RecordedArtifact | None:
         """Return None if the artifact is not found this way, as when a column cannot hold its name or path exactly."""
@@ -50,8 +53,9 @@ class ArtifactIndex:
         if name not in positions or "\ufffd" in name:
             return None
         query = query.with_only_columns(run_rows.c.id, episode_rows.c.dir, *row[fields])
-        found = connection.execute(query.where(row.position == positions[name])).first()
-        return found and RecordedArtifact(found.id, Artifact(**dict(zip(fields, found[2:], strict=True))), found.dir)
+        if (found := connection.execute(query.where(row.position == positions[name])).first()) is None:
+            return None
+        return RecordedArtifact(found.id, Artifact(**dict(zip(fields, found[2:], strict=True))), found.dir)
 
     def _of_open(self, connection: sa.Connection, episode_id: str, name: str) -> RecordedArtifact | None:
         if (run_id := run_of_open_episode(connection, episode_id)) is None:
@@ -62,7 +66,7 @@ class ArtifactIndex:
             since = row.position > positions.get(_LAST_READ, -1)
             for event in connection.execute(query.where(since, row.blobs.is_not(None)).order_by(row.position)):
                 names = [artifact.name for artifact in Event.from_json(event.body).adds.artifacts]
-                positions.update(dict.fromkeys([*names, _LAST_READ], event.position))
+                positions.update(dict.fromkeys([*names, _LAST_READ], int(event.position)))
         for event in connection.execute(query.where(row.position == positions.get(name, -1))).all():
             for artifact in Event.from_json(event.body).adds.artifacts:
                 if artifact.name == name:

@@ -28,18 +28,21 @@ class TextSearch(Generic[AnyStr]):
 
     def finds_any(self, within: AnyStr) -> bool:
         if len(self._texts) <= _MOST_SOUGHT_IN_TURN:
-            return any(map(within.__contains__, self._texts))
+            for text in self._texts:  # noqa: SIM110  (every episode comes here, and a loop is quicker than `any`)
+                if text in within:
+                    return True
+            return False
         return any(self._places(within))
 
-    def replace(self, within: AnyStr, replacement: Callable[[AnyStr], AnyStr]) -> AnyStr:
+    def replace(self: "TextSearch[str]", within: str, replacement: Callable[[str], str]) -> str:
         """Replace each text that is not part of a longer one. Return `within` itself if it holds none."""
-        pieces: list[AnyStr] = []
+        pieces: list[str] = []
         done = 0
         for start, end in sorted(self._places(within), key=lambda place: (place[0], -place[1])):
             if end > done:
                 pieces += within[done:start], replacement(within[start:end])
                 done = end
-        return within[:0].join([*pieces, within[done:]]) if pieces else within
+        return "".join([*pieces, within[done:]]) if pieces else within
 
     def _places(self, within: AnyStr) -> Iterator[tuple[int, int]]:
         if len(self._texts) <= _MOST_SOUGHT_IN_TURN:
