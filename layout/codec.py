@@ -30,12 +30,12 @@ _LINE_BREAKS = [(char.encode(), rb"\u%04x" % ord(char)) for char in "\x85\u2028\
 _MAX_DECIMAL_BITS = 2000  # Python refuses to read much longer integers in decimal
 
 
-def dumps(value: Any, *, indent: bool = False, is_plain_json: bool = False) -> bytes:
+def dumps(value: Any, *, indent: bool = False, newline: bool = False, is_plain_json: bool = False) -> bytes:
     """Encode a plain value (see `values.plain`). Equal values with the same key order give the same bytes.
 
     `is_plain_json` spares the search for values that need a tag, where `is_untagged` has shown that there are none.
     """
-    option = orjson.OPT_INDENT_2 if indent else 0
+    option = (orjson.OPT_INDENT_2 if indent else 0) | (orjson.OPT_APPEND_NEWLINE if newline else 0)
     try:
         data = orjson.dumps(value, option=option)
         # orjson writes NaN and the infinities as null, without complaint.

@@ -14,7 +14,7 @@ from .. import records
 from ..errors import InputError
 from ..queries import Stored, current_attempt, first_run_mentioning, stored_episodes, stored_run
 from ..recording import Mirror, ReadWriter, RunWriter, Stream, change_run, follow_fuller_episodes
-from ..records import REDACTED, Episode, Run, Secrets, TrainableRule
+from ..records import Episode, Run, Secrets, TrainableRule, holds_marker
 from .endings import final_ending
 from .files import is_taken, path_from_root, unused_run_directory
 from .finding import find_sources
@@ -208,7 +208,7 @@ class _Import:
         changed = ["Its content"] if item.digest not in (None, as_dict(episode.source).get("digest")) else []
         if item.scores:
             late, taken = item.scores.split(episode)
-            changed += [name for _, name, value in taken if REDACTED not in repr(value)]
+            changed += [name for _, name, value in taken if not holds_marker(value)]
             if late.applied_to(episode) != episode:
                 (amended,) = self._open()[0].editor.amend({item.id: late})
                 self._result.amended += amended.revision > episode.revision

@@ -70,7 +70,7 @@ class EpisodeBuilder:
             raise InputError(f"Could not attach {name!r}: give bytes, text or a Path.") from None
         with self._episode.lock:
             self._episode.require_unfinished()
-            artifact = store_attachment(self._writer.blobs, name, data, media_type)
+            artifact = store_attachment(self._writer.blobs, name, data, media_type, self._writer.secrets)
             self._episode.append(Episode(artifacts=[artifact]))
             return artifact
 

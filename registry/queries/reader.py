@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from ..catalog import RunFilter, RunName, list_runs, resolve_run, user_query
@@ -9,7 +10,7 @@ from ..errors import NotFoundError
 from ..records import Episode, Label, Run, Trace, inline_images
 from ..store import ReadOnlyStore
 from . import episodes as records
-from .artifacts import Artifacts
+from .artifacts import ArtifactIndex, Artifacts
 from .events import find_open_episode
 from .fields import Where
 from .review import labels_of
@@ -21,6 +22,10 @@ class Reader:
 
     def __init__(self, store: ReadOnlyStore) -> None:
         self.store = store
+
+    @cached_property
+    def _artifact_index(self) -> ArtifactIndex:
+        return ArtifactIndex()
 
     def get_run(self, run: RunName) -> Run:
         run_id = resolve_run(self.store, run)
@@ -74,6 +79,10 @@ class Reader:
             return labels_of(connection, episode_id)
 
     def read_artifact(self, episode_id: str, name: str) -> bytes:
+        with self.store.read() as connection:
+            found = self._artifact_index.find(connection, episode_id, name)
+        if found:
+            return Artifacts(self.store, self.get_run(found.run_id)).read(found.artifact, found.episode_dir)
         try:
             episode = self.get_episode(episode_id)
         except NotFoundError:

@@ -19,10 +19,12 @@ from ..db import (
 )
 from ..errors import ConflictError
 from ..queries import find_episode
-from ..records import Amendment, Episode, Run
+from ..records import Amendment, Episode, Run, with_plain_markers
 from .archiving import unarchive_last_chunk
 from .rows import PART_TABLES, EncodedEpisode, EncodedEvent, Placement, encode_stored
 from .run_row import LockedRun
+
+_BYTES_AT_ONCE = 2**24
 
 _episode = episode_rows.c
 _ROLLOUT_DIGITS = 10
@@ -129,7 +131,8 @@ def _is_repeat(item: EncodedEpisode, earlier: Episode) -> bool:
     made_up = {"revision", "dir", "rollout", "supersedes", "finished_at", "group_id", "format_version"}
     amended = {"rewards", "weights", "metrics", "result", "reward"}
     ignored: Any = {**dict.fromkeys(made_up | amended, True), "traces": {"__all__": {"id", "format_version"}}}
-    is_alike = same(earlier.model_dump(exclude=ignored), episode.model_dump(exclude=ignored))
+    # A process that has restarted gives a secret another marker.
+    is_alike = same(*(with_plain_markers(each.model_dump(exclude=ignored)) for each in (earlier, episode)))
     return is_alike and Amendment.of(episode).applied_to(earlier) == earlier
 
 
@@ -151,10 +154,13 @@ def _insert(run: LockedRun, batch: list[EncodedEpisode], last_rollouts: dict[int
         bodies.append((*key, item.body))
     run.database.insert(run.connection, episode_rows, episodes)
     run.database.insert(run.connection, body_rows, bodies)
+    # SQLite copies a statement's values several times, so a huge episode's rows go in pieces.
+    pieces = 1 + sum([len(item.line) for item in batch]) // _BYTES_AT_ONCE
     for table, of_each in zip(PART_TABLES, zip(*[item.parts for item in batch], strict=True), strict=False):
         if any(of_each):
             rows = [key + row for key, its_rows in zip(keys, of_each, strict=True) for row in its_rows]
-            run.database.insert(run.connection, table, rows)
+            for start in range(0, len(rows), step := max(len(rows) // pieces, 1)):
+                run.database.insert(run.connection, table, rows[start : start + step])
 
 
 def _place(run: LockedRun, batch: list[EncodedEpisode], last: dict[int, int]) -> list[Placement]:

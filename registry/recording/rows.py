@@ -77,8 +77,8 @@ def storable(stamped: Fields, secrets: Secrets | None = None) -> tuple[Fields, b
     json = codec.dumps(fields)
     if len(json) > MAX_BYTES:
         raise too_large()
-    if secrets and secrets.appear_in(json):
-        return storable(Episode.from_dict(secrets.clean_record(fields)).to_dict())
+    if secrets and (cleaned := secrets.clean_episode(fields, json)):
+        return storable(Episode.from_dict(cleaned).to_dict())
     add_null_keys(fields)  # only now, since a null makes the codec look for a NaN that it might stand for
     return fields, codec.is_untagged(json)
 
@@ -118,7 +118,7 @@ def _encoded(
     if supersedes:
         fields["supersedes"] = supersedes
     body, messages = bodies.take_apart(fields)
-    line = codec.dumps(fields, is_plain_json=is_plain_json) + b"\n"
+    line = codec.dumps(fields, newline=True, is_plain_json=is_plain_json)
     return line, codec.dumps(body, is_plain_json=is_plain_json).decode(), messages
 
 
@@ -155,8 +155,8 @@ class EncodedEvent:
 def encode_event(episode_id: str, position: int, task_id: str | None, event: Fields, secrets: Secrets) -> EncodedEvent:
     """Encode an event in its plain form, without `secrets`."""
     adds = event["adds"]
-    if secrets.appear_in(body := codec.dumps(event)):
-        body = codec.dumps(secrets.clean_record(event))
+    if cleaned := secrets.clean_episode(adds, body := codec.dumps(event)):
+        body = codec.dumps(event | {"adds": cleaned})
     text = body.decode()
     row = row_of(
         tables.event_rows,

@@ -7,7 +7,7 @@ from .event import Event, Sent
 from .fields import fields_of, flatten, value_number, value_text
 from .images import RASTER_TYPES, REFERENCE, extract_images, image_reference, inline_images, raster_type
 from .links import Link, links_of, rescore_fields
-from .markers import MARKER, REDACTED, SECRET_COUNT, holds_marker, with_plain_markers
+from .markers import MARKER, holds_marker, with_plain_markers
 from .message_tree import MessageTree, link
 from .messages import NO_PARENT, Message, ToolCall
 from .openai_form import openai_conversation, openai_messages

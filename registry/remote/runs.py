@@ -91,7 +91,7 @@ class RemoteRuns:
     def put_blob(self, run: str, name: str, data: bytes, media_type: str | None) -> Artifact:
         """Store content, and return the artifact by which an episode can name it."""
         with self._using(run) as held:
-            return store_attachment(held.live.writer.blobs, name, data, media_type)
+            return store_attachment(held.live.writer.blobs, name, data, media_type, held.live.writer.secrets)
 
     def open_episode(self, run: str, fields: Any) -> str:
         """Begin an episode with these fields of `Episode`, and return its id."""

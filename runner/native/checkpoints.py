@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import compress, count
+from operator import ne
 
 from ...layout.errors import InputError
 from ...registry.recording import own_copy
@@ -27,16 +29,20 @@ class Checkpoints:
             sizes = [(len(trace.messages), len(trace.calls)) for trace in traces]
             if self._is_refused or sizes == self._saved:
                 return
-            parts = [
-                Trace.model_construct(messages=trace.messages[messages:], calls=trace.calls[calls:])
-                for trace, (messages, calls) in zip(traces, self._saved, strict=False)
-            ]
-            parts += [trace.model_copy(update={"rewards": {}, "metrics": {}}) for trace in traces[len(parts) :]]
-            base = Episode() if self._saved else self._episode
             try:
                 # Copied here and now, since the conversation may go on meanwhile.
-                await self._save_event(self._episode, own_copy(base.model_copy(update={"traces": parts})))
+                for first, adds in [(first, own_copy(adds)) for first, adds in self._additions(traces, sizes)]:
+                    await self._save_event(self._episode, adds, first)
             except InputError as error:  # the episode's own commit will name it, if it is still so
                 self._is_refused = True
                 log.warning("The task %s goes on without saving its steps. %s", self._episode.task.id, error)
             self._saved = sizes
+
+    def _additions(self, traces: Sequence[Trace], sizes: list[tuple[int, int]]) -> Iterator[tuple[int, Episode]]:
+        """Yield what each trace has gained, with its position, and then the new traces. Others are left out."""
+        for position in compress(count(), map(ne, self._saved, sizes)):
+            trace, (messages, calls) = traces[position], self._saved[position]
+            part = Trace.model_construct(messages=trace.messages[messages:], calls=trace.calls[calls:])
+            yield position, Episode().model_copy(update={"traces": [part]})
+        if new := [trace.model_copy(update={"rewards": {}, "metrics": {}}) for trace in traces[len(self._saved) :]]:
+            yield len(self._saved), (Episode() if self._saved else self._episode).model_copy(update={"traces": new})

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from ...layout.errors import InputError
@@ -12,6 +13,7 @@ from ..taskset import Rollout
 from .conversation import ASKED_FOR_SCORING, GIVEN_IN_RUN, REWARDS_BEFORE_ERROR, Attempt
 from .data_taskset import DataTaskset
 from .engine import NativeEngine
+from .redacted import KeptScores, may_read_marker
 from .scored import Scored
 
 
@@ -24,6 +26,10 @@ class Rescorer(NativeEngine):
     """The stored episodes of each task that is about to be run, by the task object's identity."""
     replaced_metrics: Collection[str] = ()
     """The metrics that the parent's scorers gave."""
+
+    @cached_property
+    def _kept(self) -> KeptScores:
+        return KeptScores()
 
     def connect(self) -> None:
         """Cut the policy off, and check only the key of a built-in judge."""
@@ -44,10 +50,24 @@ class Rescorer(NativeEngine):
         stored = [self.queue[id(task)].pop(0) for _ in rollouts]
         if not self.queue[id(task)]:
             del self.queue[id(task)]
-        episodes = await self.complete([self._restored(task, episode) for episode in stored])
+        is_kept = [self._reads_marker(task, episode) for episode in stored]
+        if self.scores_groups and any(is_kept):
+            is_kept = [True] * len(stored)
+        attempts = [self._restored(task, old) for old, keep in zip(stored, is_kept, strict=True) if not keep]
+        scored = iter(await self.complete(attempts) if attempts else ())
+        episodes = [self._kept.copy(old) if keep else next(scored) for old, keep in zip(stored, is_kept, strict=True)]
         for new, old in zip(episodes, stored, strict=True):
             new.started_at, new.finished_at = old.started_at, old.finished_at
         return episodes
+
+    def _reads_marker(self, task: Task, episode: Episode) -> bool:
+        if isinstance(self.taskset, Scored):
+            return any(self.taskset.reads_marker(task, trace) for trace in episode.traces)
+        return may_read_marker(task, episode)
+
+    async def aclose(self) -> None:
+        self._kept.report()
+        await super().aclose()
 
     def _restored(self, task: Task, old: Episode) -> Attempt:
         attempt = self.attempt(task, old.rollout or 0)

@@ -6,7 +6,7 @@ from typing import NoReturn
 from ...layout.errors import InputError
 from ...layout.scratch import Scratch
 from ...registry import Registry
-from ...registry.records import EXTRACTOR, Run, Secrets, Task
+from ...registry.records import EXTRACTOR, Run, Secrets, Task, with_plain_markers
 from ..config.model import EvalConfig
 from ..config.targets import data_path
 from ..native import NativeEngine, Scored
@@ -53,7 +53,7 @@ def _compare_episodes(registry: Registry, run: Run, taskset: Scored, sent: Scrat
 
 
 def _prompt_digest(task: Task) -> str:
-    return short_digest([[message.role, message.text] for message in task.messages()])
+    return short_digest([[message.role, with_plain_markers(message.text)] for message in task.messages()])
 
 
 def _refuse(run: Run, difference: str) -> NoReturn:

@@ -14,7 +14,7 @@ from ...layout.errors import InputError
 from ...registry import Registry
 from ...registry.queries import Where, newest_labels
 from ...registry.recording import Pricer, add_labels, default_author
-from ...registry.records import Call, Episode, Label, Run, Secrets, Trace
+from ...registry.records import Call, Episode, Label, Run, Secrets, Trace, with_plain_markers
 from ...registry.wires import Reply
 from ..client import ModelError, ModelPool, provider_of
 from ..config.model import EvalConfig, configs_from, expanded, resolved, scan_settings
@@ -127,7 +127,9 @@ class _Scanner:
         provider = provider_of(model, config.base_url, config.api)
         its_own = {"config": {"prices": config.prices}, "models": [model], "provider": provider, "source": None}
         self._pricer = Pricer(self.run.model_copy(update=its_own))
-        self._asked = self.secrets.clean_record({"question": self.question.text, "choices": [*self.question.choices]})
+        self._asked = with_plain_markers(  # a later scan, in another process, must know these labels again
+            self.secrets.clean_record({"question": self.question.text, "choices": [*self.question.choices]})
+        )
         self._earlier: dict[str, str] = {}
         self._saving: set[asyncio.Task[None]] = set()
 

@@ -32,7 +32,7 @@ class Request:
     body: dict[str, Any]
 
 
-SaveEvent = Callable[[Episode, Episode], Awaitable[None]]
+SaveEvent = Callable[[Episode, Episode, int], Awaitable[None]]
 """Commits a step of an episode that is still running: takes the episode, and what the step adds to it."""
 
 

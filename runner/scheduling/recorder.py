@@ -36,13 +36,16 @@ class Recorder:
             except InputError:
                 return await self._commit([refused(each, refusal, keep_transcripts=False) for each in episodes], ends)
 
-    async def save_event(self, episode: Episode, adds: Episode) -> None:
-        """Commit what an episode that is still running has gained. Its first event gives the episode its id."""
+    async def save_event(self, episode: Episode, adds: Episode, trace: int) -> None:
+        """Commit what an episode that is still running has gained. Its first event gives the episode its id.
+
+        `trace` is the position of the first of `adds.traces`.
+        """
         if not episode.id:
             opened = OpenEpisode(self._writer)
             opened.note(Event(adds=adds.model_copy(update={"traces": []})))
             episode.id, self._open[opened.id] = opened.id, opened
-        opened, event = self._open[episode.id], Event(adds=Episode(traces=adds.traces))
+        opened, event = self._open[episode.id], Event(adds=Episode(traces=adds.traces), trace=trace)
         pending = await self._in_thread(lambda: opened.submit(event))
         await self._settled(pending.submission)
         opened.wait(pending)

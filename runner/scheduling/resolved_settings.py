@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from ...layout.errors import InputError
-from ...layout.values import as_dict, same
+from ...layout.values import as_dict, as_list, same
 from ...registry.records import SCORER_WARNINGS, Run, Secrets, holds_stand_in
 from ..config.declarations import Rule
 from ..config.model import EvalConfig, settings_with
@@ -53,6 +53,8 @@ def _without_secrets(setting: Any) -> Any:
     """Make all secrets alike: one that was not stored cannot be compared, and giving it again is no change."""
     if table := as_dict(setting):
         return {name: _without_secrets(item) for name, item in table.items()}
+    if items := as_list(setting):
+        return [_without_secrets(item) for item in items]
     return "a secret" if isinstance(setting, str) and holds_stand_in(setting) else setting
 
 

@@ -11,7 +11,7 @@ from ...registry import Registry
 from ...registry.records import Episode, Failure, Run, Secrets, Task, task_hash
 from ..config.file import merged
 from ..config.model import EvalConfig, configs_from
-from ..native import REWARDS_BEFORE_ERROR
+from ..native import REWARDS_BEFORE_ERROR, KeptScores, as_new_episode, may_read_marker
 from ..scheduling.plan import planned_tasks
 from . import v0_stored, v1_stored
 from .engine import VerifiersEngine
@@ -53,6 +53,7 @@ class VerifiersRescorer(VerifiersEngine):
         """The stored episodes of each task that is about to be scored, by the task object's identity."""
         self._current: defaultdict[str | None, list[Task]] = defaultdict(list)
         self._altered = 0
+        self._kept = KeptScores()
         self._api = v0_stored if config.is_legacy else v1_stored
         self._handlers = dict.fromkeys(self._handlers, _refuse)
 
@@ -78,6 +79,8 @@ class VerifiersRescorer(VerifiersEngine):
 
     async def run(self, task: Task, rollouts: Sequence[int]) -> list[Episode]:
         episodes = self.queue.pop(id(task))
+        if any(may_read_marker(episode.task, episode) for episode in episodes):
+            return list(map(self._kept.copy, episodes))
         for episode in episodes:
             _forget_scoring(episode)
         if self._config.is_legacy:  # failed rollouts take part, as they did when the group was first scored
@@ -103,6 +106,7 @@ class VerifiersRescorer(VerifiersEngine):
                 self._api.add_scores(episode, outcome.records[place])
 
     async def aclose(self) -> None:
+        self._kept.report()
         if self._altered:
             log.warning(
                 "%d of the run's tasks have changed in %s, or are gone. Their stored answers and info were used.",
@@ -139,7 +143,4 @@ def _forget_scoring(episode: Episode) -> None:
 
 
 def _as_new(old: Episode) -> Episode:
-    unstamped = {"id": "", "run": None, "env": None}
-    traces = [trace.model_copy(update=unstamped | {"episode_id": "", "task": None}) for trace in old.traces]
-    fresh: dict[str, Any] = {"revision": 1, "dir": None, "group_id": None, "status": "error" if old.error else "ok"}
-    return old.model_copy(update=unstamped | fresh | {"source": {"rescored_episode_id": old.id}, "traces": traces})
+    return as_new_episode(old).model_copy(update={"status": "error" if old.error else "ok"})

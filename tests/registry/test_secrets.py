@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runreg.registry.db.tables import metadata
-from runreg.registry.records import MARKER, Secrets, redacted_settings
+from runreg.registry.records import MARKER, Secrets, redacted_settings, with_plain_markers
 from runreg.registry.records.text_search import TextSearch
 
 A, B = "correct-horse-battery-staple", "tr0ub4dor-and-three-more"
@@ -143,3 +143,63 @@ def test_finishing_an_open_episode_keeps_no_second_copy_of_its_text(registry):
             tracemalloc.stop()
     assert kept < 2**21
     assert saved == registry.get_episode(episode.id)
+
+
+@pytest.mark.parametrize("secret", [A, "hunter"])
+def test_a_credential_in_info_is_not_stored_even_while_its_episode_is_open(place, registry, secret):
+    def info(value):
+        headers = {"Authorization": f"Bearer {value}", "x-ratelimit-remaining-tokens": "5"}
+        return {"headers": headers, "request": {"headers": [["x-api-key", value]]}, "secret": "apple", "key": "C"}
+
+    with registry.start_run("e", model="m") as run:
+        with run.episode("t", info=info(secret)) as episode:
+            episode.trace(info={"api_key": secret}).append({"role": "user", "content": "Hello"})
+            assert secret not in everything_in(place)
+        saved = registry.get_episode(episode.id)
+    assert secret not in everything_in(place)
+    assert with_plain_markers(saved.info) == info("[redacted]") | {"redactions": 1}
+
+
+def test_an_episode_counts_its_secrets_and_another_process_knows_it_again(registry, monkeypatch):
+    def given(text, **fields):
+        return {"task": {"id": text, "prompt": "Say it.", "answer": text}, "result": text, **fields}
+
+    with registry.start_run("e", model="m", config={"passwords": [A, B]}) as run:
+        assert run.record(given("nothing")).info == {}
+        assert run.record(given(f"{A} {B} {A}")).info == {"redactions": 2}
+        first = run.record(given(A, id="one", result=None))
+        monkeypatch.setattr("runreg.registry.records.markers._KEY", b"of another process")
+        assert run.record(given(A, id="one", result=None)) == first
+        again, other = run.record(given(A)), run.record(given(B))
+    assert (again.task.id, again.rollout) == (first.task.id, 1)
+    assert other.task.id != first.task.id
+
+
+def test_an_attachment_loses_the_secrets_of_its_runs_config(place, registry):
+    with registry.start_run("e", model="m", config={"password": A}) as run, run.episode("t") as episode:
+        episode.attach("notes.txt", f"It is {A}.")
+    assert A not in everything_in(place)
+
+
+def test_reading_an_attachment_costs_the_same_however_many_its_episode_has(registry):
+    def work(run, count):
+        episode = run.episode("t")
+        artifact = episode.attach("first", b"content")
+        many = [artifact.model_copy(update={"name": str(number)}) for number in range(count)]
+        episode = run.episode("u", artifacts=many)
+        episode.attach("last", b"content")
+
+        def read():
+            assert registry.read_artifact(episode.id, "last") == b"content"
+
+        counts = []
+        for step in (read, episode.finish):
+            step()
+            read()
+            counts.append(lines_run(read))
+        return counts
+
+    with registry.start_run("e", model="m") as run:
+        few, many = work(run, 5), work(run, 200)
+    assert many[0] < 1.2 * few[0]
+    assert many[1] < 1.2 * few[1]

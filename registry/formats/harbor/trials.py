@@ -110,6 +110,7 @@ def episode_of(trial: Trial, reward: str | None, into: Destination) -> Episode:
 def _test_output(directory: Path, prefix: str, into: Destination) -> Artifact | None:
     try:
         if (path := file_within(directory, prefix + _TEST_OUTPUT)) and (data := read_limited(path)):
+            data = into.secrets.clean_text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
             return Artifact(name=prefix + _TEST_OUTPUT, sha256=into.put(data), bytes=len(data), media_type="text/plain")
     except InputError as error:
         into.remark(Note(f"{directory}: {error}"))
