@@ -15,7 +15,7 @@ from ...registry import Registry
 from ...registry.catalog import RunName
 from ...registry.queries import Where, newest_labels
 from ...registry.recording import Pricer, add_labels, default_author
-from ...registry.records import Call, Episode, Label, Run, Secrets, Trace
+from ...registry.records import Call, Episode, Label, Run, Secrets, Trace, with_plain_markers
 from ...registry.wires import Reply
 from ..client import ModelError, ModelPool, provider_of
 from ..config.keywords import ScanKeywords
@@ -170,7 +170,9 @@ class _Scanner:
         provider = provider_of(model, config.base_url, config.api)
         its_own = {"config": {"prices": config.prices}, "models": [model], "provider": provider, "source": None}
         self._pricer = Pricer(self.run.model_copy(update=its_own))
-        self._asked = self.secrets.clean_record({"question": self.question.text, "choices": [*self.question.choices]})
+        self._asked = with_plain_markers(  # a later scan, in another process, must know these labels again
+            self.secrets.clean_record({"question": self.question.text, "choices": [*self.question.choices]})
+        )
         self._earlier: dict[str, str] = {}
         self._saving: set[asyncio.Task[None]] = set()
 
