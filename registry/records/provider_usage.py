@@ -20,6 +20,7 @@ _CACHE_WRITES = (
     *("cache_creation", "input_tokens_cache_write"),
 )
 _REASONING = ("reasoning_tokens", "thinking_tokens", "reasoning")
+_AUDIO = ("audio_tokens", "audio")
 
 PROVIDER_KEYS = frozenset(
     ("prompt_tokens", "completion_tokens", "total_tokens", *_INPUT_DETAILS, *_OUTPUT_DETAILS, *_ANTHROPIC_CACHE)
@@ -45,17 +46,52 @@ def _breakdown(usage: dict[str, Any], details: tuple[str, ...], names: tuple[str
     return max((count for count in counts if count is not None), default=None)
 
 
+def _audio(usage: dict[str, Any], details: tuple[str, ...]) -> int | None:
+    """Look only in the details, since a count at the top level would not say whether it is input or output."""
+    return _breakdown({name: usage[name] for name in details if name in usage}, details, _AUDIO) or None
+
+
 def read_usage(usage: dict[str, Any]) -> dict[str, Any]:
     """Return the fields of `Usage` that a provider's usage gives."""
     fields = _tokens(usage)
-    for step in map(as_dict, as_list(usage.get("iterations"))):
-        if step.get("type") == "compaction":  # Anthropic bills these, and leaves them out of the totals
-            for name, count in _tokens(step).items():
-                if count and (fields[name] is not None or name not in ("input_tokens", "output_tokens")):
-                    fields[name] = (fields[name] or 0) + count
     tier = "fast" if usage.get("speed") == "fast" else as_text(usage.get("service_tier"))
-    found = fields | {"cost": _cost(usage), "service_tier": tier}
-    return {name: value for name, value in found.items() if value is not None}
+    searches = _count(as_dict(usage.get("server_tool_use")).get("web_search_requests")) or None
+    found: dict[str, Any] = fields | {"cost": _cost(usage), "service_tier": tier, "web_searches": searches}
+    if charges := _iterations(usage):
+        for name in fields.keys() - {"reasoning_tokens"}:
+            counts = [charge[name] for charge in charges]
+            if name in ("input_tokens", "output_tokens"):
+                found[name] = None if None in counts else sum(counts)
+            else:
+                found[name] = sum(filter(None, counts)) or fields[name]
+        charges[-1]["web_searches"] = searches
+        found["charges"] = [_known(charge | {"service_tier": tier, "reasoning_tokens": None}) for charge in charges]
+    return _known(found)
+
+
+def _known(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _iterations(usage: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return a charge for each of Anthropic's `iterations`, or none if the reply took only one.
+
+    The usage's own counts leave out compactions, advisors and the attempts of models that declined.
+    """
+    steps = [step for step in map(as_dict, as_list(usage.get("iterations"))) if step]
+    kinds = [step.get("type") for step in steps]
+    has_fallback = "fallback_message" in kinds
+    if steps and not has_fallback and "message" not in kinds:
+        steps.append(usage)
+    charges: list[dict[str, Any]] = []
+    for step in steps if len(steps) > 1 else ():
+        charge: dict[str, Any] = _tokens(step)
+        if has_fallback or step.get("type") == "advisor_message":
+            charge["model"] = as_text(step.get("model"))
+        if has_fallback and charge["output_tokens"] == 0:
+            charge["may_be_waived"] = True
+        charges.append(charge)
+    return charges
 
 
 def _tokens(usage: dict[str, Any]) -> dict[str, int | None]:
@@ -93,6 +129,8 @@ def _tokens(usage: dict[str, Any]) -> dict[str, int | None]:
         "reasoning_tokens": reasoning,
         "cache_write_tokens": written or None,
         "cache_write_1h_tokens": for_an_hour or None,
+        "input_audio_tokens": _audio(usage, _INPUT_DETAILS),
+        "output_audio_tokens": _audio(usage, _OUTPUT_DETAILS),
     }
 
 

@@ -13,12 +13,38 @@ from .provider_usage import PROVIDER_KEYS, read_usage
 Count = Annotated[int, Field(ge=0)]
 
 _STANDARD_TIERS = frozenset({"", "auto", "default", "standard", "on_demand"})
-_BREAKDOWNS = ("cached_input_tokens", "reasoning_tokens", "cache_write_tokens", "cache_write_1h_tokens")
+_BREAKDOWNS = (
+    *("cached_input_tokens", "reasoning_tokens", "cache_write_tokens", "cache_write_1h_tokens"),
+    *("input_audio_tokens", "output_audio_tokens", "web_searches"),
+)
 _IN_BOTH_SHAPES = frozenset({"input_tokens", "output_tokens", "service_tier"})
 
 
 def _unless_standard(tier: str) -> str | None:
     return None if tier in _STANDARD_TIERS else tier
+
+
+Tier = Annotated[str, AfterValidator(_unless_standard)]
+
+
+class Charge(Part):
+    """One separately priced part of a call, such as a rejected try or an advisor's turn. See `Usage` for the fields."""
+
+    model: str | None = None
+    """Set if the provider names a model for this part, which may not be the call's model."""
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cached_input_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
+    cache_write_1h_tokens: Count | None = None
+    input_audio_tokens: Count | None = None
+    output_audio_tokens: Count | None = None
+    web_searches: Count | None = None
+    service_tier: Tier | None = None
+    cost: float | None = None
+    """Set only if the provider reported the cost."""
+    may_be_waived: bool | None = None
+    """Set if the model declined before any output. Anthropic bills only some such attempts."""
 
 
 class Usage(Part):
@@ -38,8 +64,15 @@ class Usage(Part):
     cache_write_tokens: Count | None = None
     cache_write_1h_tokens: Count | None = None
     """Those of the cache writes that are kept for an hour."""
-    service_tier: Annotated[str, AfterValidator(_unless_standard)] | None = None
+    service_tier: Tier | None = None
     """Such as `flex`, `priority`, `batch` or `fast`. None is the standard tier, and `mixed` a sum over several."""
+    input_audio_tokens: Count | None = None
+    """Those of the input tokens that are audio."""
+    output_audio_tokens: Count | None = None
+    web_searches: Count | None = None
+    """Searches that the provider ran, and bills beside the tokens."""
+    charges: list[Charge] | None = None
+    """The parts of a call that was billed in several. The other fields are their sums."""
 
     @model_validator(mode="before")
     @classmethod
@@ -61,11 +94,25 @@ class Usage(Part):
         summed = total_usage([usage and usage.to_dict() for usage in usages])
         return None if summed is None else cls(**summed)
 
+    @classmethod
+    def of_requests(cls, usages: Sequence[Self]) -> Self | None:
+        """Return the usage of one call that took these billed requests. Each request keeps its own price."""
+        if len(usages) < 2:
+            return usages[0] if usages else None
+        charges = [
+            charge
+            for usage in usages
+            for charge in usage.charges or [Charge(**usage.model_dump(include=set(Charge.model_fields)))]
+        ]
+        return (cls.total(usages) or cls()).model_copy(update={"charges": charges})
+
 
 def total_usage(usages: Sequence[Fields | None]) -> Fields | None:
     """`Usage.total` for usages in their plain form."""
     if len(usages) == 1 and (only := usages[0]) and "input_tokens" in only and "cost_source" not in only:
-        return dict(only)
+        total = dict(only)
+        total.pop("charges", None)
+        return total
     given, sums = [usage for usage in usages if usage is not None], dict[str, Any]()
     for name in ("input_tokens", "output_tokens", "cost", *_BREAKDOWNS):
         known = [usage[name] for usage in given if name in usage]

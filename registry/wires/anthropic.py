@@ -44,7 +44,8 @@ class AnthropicWire(Wire):
     def parameters(self, sampling: Json) -> Json:
         settings = with_token_limit(sampling, "max_tokens")
         if effort := settings.pop("reasoning_effort", None):
-            settings.setdefault("thinking", {"type": "disabled" if effort == "none" else "adaptive"})
+            if "budget_tokens" not in as_dict(settings.get("thinking")):
+                set_within(settings, "thinking", "type", "disabled" if effort == "none" else "adaptive")
             if effort != "none":
                 set_within(settings, "output_config", "effort", "low" if effort == "minimal" else effort)
         if type(budget := as_dict(settings.get("thinking")).get("budget_tokens")) is int:
@@ -79,6 +80,21 @@ class AnthropicWire(Wire):
         }
         return {name: value for name, value in optional.items() if value} | {"messages": messages}
 
+    def continued(self, prompt: Json, reply: Reply) -> Json | None:
+        if reply.finish_reason not in ("pause_turn", "compaction"):
+            return None
+        *earlier, last = messages = prompt["messages"]
+        blocks = list(map(without_nulls, dicts(reply.body.get("content"))))
+        if last["role"] == "assistant":
+            messages, blocks = earlier, parts_of(last["content"]) + blocks
+        container = as_dict(reply.body.get("container")).get("id")  # where the paused code runs
+        changes = {"messages": [*messages, {"role": "assistant", "content": blocks}], "container": container}
+        return prompt | without_nulls(changes)
+
+    def whole_turn(self, replies: Sequence[Reply]) -> Reply:
+        blocks = [block for reply in replies for block in dicts(reply.body.get("content"))]
+        return self.read(replies[-1].body | {"content": blocks})
+
     def stream(self) -> "MessageStream":
         return MessageStream()
 
@@ -87,7 +103,7 @@ class AnthropicWire(Wire):
         blocks, given = dicts(response.get("content")), text_or_none(response.get("stop_reason"))
         if not blocks and not given:
             raise bad_response(f"The response has no content: {error_text(body)[:300]}")
-        if given in ("pause_turn", "schema_enforcement_failed"):
+        if given in ("server_timeout", "schema_enforcement_failed"):
             raise bad_response(f"The server did not finish the reply (stop_reason {given!r}).")
         texts, thoughts, calls = (
             [block for block in blocks if block.get("type") == kind] for kind in ("text", "thinking", "tool_use")

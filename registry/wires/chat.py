@@ -31,6 +31,7 @@ _GIVEN_UP = re.compile(
 _FINISH_REASONS = {
     **dict.fromkeys(("stop", "end_turn", "eos", "eos_token", "stop_sequence", "refusal"), "stop"),
     **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), "length"),
+    "repetition": "length",  # vLLM cut off a model that was repeating itself, before the token limit would have
     **dict.fromkeys(("tool_calls", "function_call", "tool_use"), "tool_calls"),
     **dict.fromkeys(
         ("content_filter", "safety", "recitation", "blocklist", "prohibited_content", "spii", "sensitive"),
@@ -66,7 +67,7 @@ class ChatWire(Wire):
         for said in (native, given):
             if said and _GIVEN_UP.search(said):
                 raise bad_response(f"The server gave up on the reply (finish_reason {said!r}).")
-        reason = given and finish_reason(given)
+        reason = "length" if native == "repetition" else given and finish_reason(given)
         has_reply = any(value for key, value in fields.items() if key != "role")
         if not (has_reply or (fields and reason) or reason in ("length", "content_filter")):
             raise bad_response(f"The response has no choices with a reply: {error_text(body)[:300]}")

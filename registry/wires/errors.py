@@ -6,6 +6,7 @@ from typing import Any
 
 from ...layout import codec
 from ...layout.values import as_dict, as_list, as_text, plain
+from ..records import Usage
 
 _MOST_QUOTED = 2000
 # Not "exceeded your current quota", which Gemini also says of a limit for each minute.
@@ -14,6 +15,8 @@ _NO_CREDIT = re.compile(
     r"|billing_(error|hard_limit|not_active)|exceeded_current_quota|credit_balance|arrearage|credits are depleted"
     r"|all available credits|have any credits|spend(ing)?[_ ](limit|cap)|specified (\w+ )?API usage limits"
 )
+# OpenRouter reserves the most that each open request may cost, and answers 402 until some of those requests end.
+_IN_FLIGHT = re.compile(r"(?i)in[_ -]flight[_ ](budget|requests?)")
 _SECONDS = re.compile(r"(\d+(?:\.\d+)?)s")
 # An error inside a stream has only its name.
 _STATUS_BY_NAME = {
@@ -36,12 +39,23 @@ class ModelError(Exception):
     """The provider's own code and type for the error."""
     parameter: str | None = None
     """The request's parameter that the provider blames."""
+    usage: Usage | None = None
+    """What was billed in spite of the failure. A usage without counts means that the amount is unknown."""
+    served_model: str | None = None
+    source: dict[str, Any] | None = None
+    """The keys of `Call.source` that the price depends on. The runner's client sets them."""
 
     def __str__(self) -> str:
         return f"HTTP {self.status}: {self.message}" if self.status else self.message
 
     @property
+    def _is_over_budget_in_flight(self) -> bool:
+        return self.status == 402 and _IN_FLIGHT.search(f"{self.names} {self.message[:300]}") is not None
+
+    @property
     def is_out_of_credit(self) -> bool:
+        if self._is_over_budget_in_flight:
+            return False
         said = f"{self.names} {self.message[:300]}"  # further on, a message may quote the prompt
         return self.status == 402 or (self.kind == "ProviderError" and _NO_CREDIT.search(said) is not None)
 
@@ -49,7 +63,8 @@ class ModelError(Exception):
     def is_rate_limit(self) -> bool:
         """Whether waiting helps. OpenAI also answers 429 to one request that is larger than the limit itself."""
         is_too_large = self.message.startswith("Request too large")
-        return self.status in (429, 529) and not is_too_large and not self.is_out_of_credit
+        is_limit = self.status in (429, 529) or self._is_over_budget_in_flight
+        return is_limit and not is_too_large and not self.is_out_of_credit
 
     @property
     def is_retryable(self) -> bool:
@@ -65,6 +80,7 @@ def error_of(body: Any, status: int | None = None, retry_after: float | None = N
     """Read an error body of any shape. Without an HTTP `status`, take the one that the body gives or implies."""
     fields = as_dict(_innermost(body))
     names = [str(fields[key]) for key in ("code", "status", "type") if fields.get(key)]
+    names += filter(None, [as_text(as_dict(fields.get("metadata")).get("reason"))])  # OpenRouter's
     stated = (int(name) for name in names if re.fullmatch(r"[45]\d\d", name))
     implied = (code for name in names for pattern, code in _STATUS_BY_NAME.items() if pattern.match(name))
     delays = (_SECONDS.fullmatch(str(as_dict(item).get("retryDelay"))) for item in as_list(fields.get("details")))

@@ -12,9 +12,9 @@ from .endpoints import Endpoint, response_in_api
 from .errors import ModelError, bad_response
 from .events import event_data_in, event_of
 from .requests import with_other_items
-from .wire import Json, Stream, Wire, dicts, parsed_object, text_or_none
+from .wire import Json, Stream, Wire, dicts, parsed_object, text_or_none, usage_in
 
-_GOES_ON = ("queued", "in_progress", "pause_turn")
+_GOES_ON = ("queued", "in_progress", "pause_turn", "server_timeout")
 
 
 @dataclass
@@ -79,7 +79,24 @@ def _read(wire: Wire, body: Any) -> tuple[Answer, ModelError | None, bool]:
     try:
         return read_body(wire, body), None, False
     except ModelError as error:  # it may have been paid for all the same
-        return Answer(usage=Usage.reported(as_dict(body).get("usage"))), error, False
+        fields = as_dict(body)
+        return Answer(usage=usage_in(fields), served_model=text_or_none(fields.get("model"))), error, False
+
+
+def note_bill_of_body(error: ModelError, body: Any) -> None:
+    """Tell an error what was billed for the response that it rejects."""
+    fields = as_dict(body)
+    messages = [as_dict(choice.get("message")) for choice in dicts(fields.get("choices"))]
+    has_output = any(holder.get(name) for holder in (fields, *messages) for name in ("content", "output", "tool_calls"))
+    error.usage = usage_in(fields) or (Usage() if has_output else None)
+    error.served_model = text_or_none(fields.get("model"))
+
+
+def note_bill_of_stream(error: ModelError, wire: Wire, stream: Stream) -> None:
+    """Tell an error that its stream was billed, for an unknown amount, if the model had begun to write."""
+    answer = _unfinished(wire, stream.so_far())
+    if answer.replies:
+        error.usage, error.served_model = answer.usage or Usage(), answer.served_model
 
 
 def _unfinished(wire: Wire, body: Json) -> Answer:
@@ -90,5 +107,5 @@ def _unfinished(wire: Wire, body: Json) -> Answer:
         answer = Answer(usage=Usage.reported(body.get("usage")))
     answer.finish_reason = None
     if usage := answer.usage:
-        usage.output_tokens = usage.reasoning_tokens = usage.cost = None
+        usage.output_tokens = usage.reasoning_tokens = usage.cost = usage.charges = None
     return answer

@@ -29,6 +29,8 @@ class Reply:
     retries: int = 0
     seconds_queued: float = 0.0
     """How long the first try waited for its turn."""
+    source: Json | None = None
+    """The keys of `Call.source` that the price depends on. The runner's client sets them."""
 
     @property
     def has_unfinished_calls(self) -> bool:
@@ -81,6 +83,14 @@ class Wire(ABC):
     @abstractmethod
     def stream(self) -> Stream: ...
 
+    def continued(self, prompt: Json, reply: Reply) -> Json | None:
+        """Return the prompt that continues a turn which the server has paused, or None if the turn is over."""
+        return None
+
+    def whole_turn(self, replies: Sequence[Reply]) -> Reply:
+        """Join the replies of a turn that was paused and continued."""
+        return replies[-1]
+
 
 def turns_of(messages: Sequence[Json], replies: Sequence[Reply]) -> list[Turn]:
     """Pair each message with the reply that it repeats, if any. Of replies that are alike, the last goes last."""
@@ -111,8 +121,11 @@ def reply_of(
     # A stream cannot tell empty text from none. It is empty only if the model ended its turn with nothing at all.
     said_nothing = reason == "stop" and "reasoning" not in fields and "refusal" not in fields.get("extra", ())
     message = Message(role="assistant", content=content or ("" if said_nothing else None), sampled=True, **fields)
-    usage = Usage.reported({"service_tier": body.get("service_tier")} | as_dict(body.get("usage")))
-    return Reply(message, reason, usage, text_or_none(body.get("model")), body, prompt_token_ids)
+    return Reply(message, reason, usage_in(body), text_or_none(body.get("model")), body, prompt_token_ids)
+
+
+def usage_in(body: Json) -> Usage | None:
+    return Usage.reported({"service_tier": body.get("service_tier")} | as_dict(body.get("usage")))
 
 
 def text_or_none(value: Any) -> str | None:

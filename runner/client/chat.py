@@ -10,8 +10,9 @@ from typing import Any, Protocol
 
 from ...layout.retry import Backoff
 from ...layout.values import as_dict, as_list
-from ...registry.records import Message
+from ...registry.records import Message, Usage
 from ...registry.wires import Json, ModelError, Reply, Turn, turns_of
+from ...registry.wires.received import note_bill_of_body
 from ..scheduling.engine import Halt
 from .health import Health
 from .limits import Pace, Throttle
@@ -25,6 +26,8 @@ RETRIES = 3
 RETRIES_IN_AN_OUTAGE = 7
 PATIENCE = 600.0
 """How many seconds a rate limit is waited out for."""
+MOST_CONTINUATIONS = 10
+"""How often a turn that the server pauses is continued."""
 _LEAST_REFUSALS = 20
 _SECONDS_BETWEEN_NOTICES = 30.0
 _TOKENS_OF_AN_IMAGE = 1000
@@ -50,9 +53,15 @@ class ChatModel:
     max_retries: int | None
     """The user's bound on all of one call's retries."""
     on_halt: Callable[[Halt], None]
+    base_url: str | None = None
+    """The endpoint, unless this is the run's own model at the run's own endpoint."""
     throttle: Throttle = field(default_factory=Throttle, init=False)
     _noticed_at: float = field(default=-math.inf, init=False)
     _given_up: ModelError | None = field(default=None, init=False)
+
+    def _source(self, served: str | None) -> Json | None:
+        known = {"served_model": served if served != self.name else None, "base_url": self.base_url}
+        return {name: value for name, value in known.items() if value} or None
 
     async def complete(
         self,
@@ -75,14 +84,40 @@ class ChatModel:
 
     async def send(self, turns: Sequence[Turn], tools: Sequence[Json], sampling: Json, *, for_training: bool) -> Reply:
         """`complete` for messages and tools that are in Chat Completions' form already."""
+        wire, replies = self.parameters.wire, list[Reply]()
+        prompt = {"model": self.name} | wire.prompt(turns, tools)
+        billed: list[Reply | ModelError] = []
+        try:
+            while prompt:
+                if len(replies) > MOST_CONTINUATIONS:
+                    raise ModelError(f"The server paused the turn {len(replies)} times.", kind="BadResponse")
+                replies.append(await self._send_with_retries(prompt, sampling, billed, for_training=for_training))
+                prompt = wire.continued(prompt, replies[-1])
+            reply = wire.whole_turn(replies) if len(replies) > 1 else replies[0]
+        except ModelError as error:
+            if billed:
+                last = billed[-1]
+                error.source = self._source(last.model if isinstance(last, Reply) else last.served_model)
+                error.usage = _usage_of(billed)
+            raise
+        if len(billed) > 1:
+            reply.usage, reply.retries = _usage_of(billed), sum(each.retries for each in replies)
+        reply.source = self._source(reply.model)
+        return reply
+
+    async def _send_with_retries(
+        self, prompt: Json, sampling: Json, billed: list[Reply | ModelError], *, for_training: bool
+    ) -> Reply:
+        """Send one request until it succeeds. Add each try that was paid for to `billed`."""
         parameters = self.parameters
-        prompt = {"model": self.name} | parameters.wire.prompt(turns, tools)
         faults, refusals = Backoff(FIRST_PAUSE, MAX_PAUSE, jitter=0.25), 0
         while True:
             settings = parameters.of(sampling, for_training=for_training)
             try:
                 reply = await self._attempt(prompt | settings)
             except ModelError as error:
+                if error.usage:
+                    billed.append(error)
                 parameters.note_refusals(error, settings, sampling, for_training=for_training)
                 if parameters.of(sampling, for_training=for_training) != settings:
                     continue
@@ -101,6 +136,7 @@ class ChatModel:
                 self.health.succeeded()
                 parameters.check_limit(settings, reply)
                 reply.retries = faults.retries + refusals
+                billed.append(reply)
                 return reply
 
     async def _attempt(self, request: Json) -> Reply:
@@ -113,7 +149,7 @@ class ChatModel:
                 if self._given_up:
                     raise ModelError(self._given_up.message, self._given_up.status, names=self._given_up.names)
                 queued = time.monotonic() - started
-                reply = self.parameters.wire.read(await self.transport.send(request))
+                reply = self._read(await self.transport.send(request))
                 usage, reply.seconds_queued = reply.usage, queued
                 used = (usage and (usage.input_tokens or 0) + (usage.output_tokens or 0)) or guess
             finally:
@@ -127,6 +163,13 @@ class ChatModel:
             raise
         finally:
             throttle.leave()
+
+    def _read(self, body: Any) -> Reply:
+        try:
+            return self.parameters.wire.read(body)
+        except ModelError as error:
+            note_bill_of_body(error, body)
+            raise
 
     def _slow_down(self, error: ModelError, sent_in: int) -> None:
         waited, asked = self.throttle.seconds_limited, error.retry_after or 0
@@ -160,6 +203,10 @@ class ChatModel:
                 "%s has reached a rate limit at %s (HTTP %s). Waiting %.1f s, then making fewer calls at once.",
                 *(self.name, self.health.url, error.status, self.throttle.pause_left),
             )
+
+
+def _usage_of(billed: Sequence[Reply | ModelError]) -> Usage | None:
+    return Usage.of_requests([outcome.usage or Usage() for outcome in billed])
 
 
 def _guess_tokens(value: Any) -> float:

@@ -31,7 +31,8 @@ class Parameters:
                     settings[other] = settings.pop(name)
         added = self.wire.defaults | (self.wire.for_training if for_training else {})
         kept = {name: value for name, value in added.items() if name not in self._refused}
-        return kept | settings | (self.wire.for_streams if self.is_streamed else {})
+        for_streams = self.wire.for_streams if self.is_streamed else {}
+        return kept | settings | {name: value for name, value in for_streams.items() if name not in self._refused}
 
     def _given(self, sampling: Json) -> Json:
         settings = {name: value for name, value in sampling.items() if value is not None}
@@ -40,13 +41,18 @@ class Parameters:
 
     def note_refusals(self, error: ModelError, sent: Json, sampling: Json, *, for_training: bool) -> None:
         """Remember the parameters that the server does not know, among those whose loss changes no result."""
-        if error.status not in (400, 422) or not _UNSUPPORTED.search(error.message):
+        is_refusal = _UNSUPPORTED.search(error.message) or "stream_options" in f"{error.parameter} {error.message}"
+        if error.status not in (400, 422) or not is_refusal:
             return
         added = (self.wire.defaults | self.wire.for_training).keys() - self._given(sampling).keys()
         words = {error.parameter or "", *re.findall(r"\w+", error.message)}
         if "Encrypted content" in error.message:  # of a model that does not reason
             words.add("include")
-        named = {*_CHAT_LIMITS, *added} & sent.keys() & words
+        if "include_usage" in words:
+            words.add("stream_options")
+        named = {*_CHAT_LIMITS, "stream_options", *added} & sent.keys() & words
+        if "stream_options" in named - self._refused:
+            log.warning("The server of %s refuses `stream_options`, so its streams may give no usage.", self.model)
         for name in (named & added & self.wire.for_training.keys()) - self._refused if for_training else ():
             log.warning("The server of %s refuses `%s`, so the run goes on without it.", self.model, name)
         self._refused |= named

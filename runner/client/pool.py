@@ -56,6 +56,7 @@ class ModelPool:
                 self._paces.setdefault(address.server, Pace(config.rpm, config.tpm)),
                 config.max_retries,
                 self._on_halt,
+                None if is_built_in or (name == config.model and self.is_own(address)) else address.label,
             )
         return self._models[key]
 

@@ -15,6 +15,8 @@ from ...layout.errors import InputError
 from ...layout.retry import retry_after
 from ...registry.recording import runreg_version
 from ...registry.wires import WIRES, Api, Json, ModelError, error_of, event_data, event_of
+from ...registry.wires.received import note_bill_of_stream
+from ...registry.wires.wire import Stream
 from ..config.model import EvalConfig
 from ..config.vendors import vendor_of
 from .address import Address
@@ -44,16 +46,20 @@ class SdkTransport:
         self._options: Json = {}
 
     async def send(self, request: Json) -> Any:
-        sdk = self._sdk
+        sdk, wire = self._sdk, WIRES[self._api]
+        stream = wire.stream() if request.get("stream") else None
         try:
             async with self._connections, asyncio.timeout(self._timeout):  # waiting for a connection is no timeout
-                return await self._post(request)
+                return await self._post(request, stream)
         except sdk.APIStatusError as error:
             response = error.response
             raise error_of(_parsed(response.content), response.status_code, retry_after(response.headers.get)) from None
         except Exception as error:
             cause = (error.__cause__ or error) if isinstance(error, sdk.APIError) else error
-            raise self._failure(cause) from None
+            failure = self._failure(cause)
+            if stream:
+                note_bill_of_stream(failure, wire, stream)
+            raise failure from None
 
     def _failure(self, error: BaseException) -> ModelError:
         if isinstance(error, ModelError):
@@ -66,27 +72,26 @@ class SdkTransport:
             return ModelError(_root_cause(error), kind="ConnectionError")
         return ModelError(f"The response could not be read: {_root_cause(error)}", kind="BadResponse")
 
-    async def _post(self, request: Json) -> Any:
+    async def _post(self, request: Json, stream: Stream | None) -> Any:
         self._client = self._client or self._open()
         result = await self._client.post(
             self._url, content=_body(request), cast_to=httpx2.Response, options=self._options, stream=True
         )
         response = result if isinstance(result, httpx2.Response) else result.response  # openai 2 gives an AsyncStream
         try:
-            if not request.get("stream"):
+            if stream is None:
                 return _parsed(await response.aread())
             async with aclosing(response.aiter_bytes()) as pieces:
-                return await self._read_stream(pieces)
+                return await self._read_stream(pieces, stream)
         finally:
             await response.aclose()
 
-    async def _read_stream(self, pieces: Any) -> Any:
+    async def _read_stream(self, pieces: Any, stream: Stream) -> Any:
         start = b""
         while not start.strip() and (piece := await anext(pieces, None)) is not None:
             start += piece
         if start.lstrip().startswith((b"{", b"[")):  # an error, or the reply of a server that does not stream
             return _parsed(start + b"".join([piece async for piece in pieces]))
-        stream = WIRES[self._api].stream()
         async for data in event_data(start, pieces):
             stream.add(event_of(data))
         return stream.whole()

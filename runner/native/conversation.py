@@ -141,14 +141,14 @@ class _Seat:
             )
         except ModelError as error:
             call.error, call.retries = failure_of(error, "model"), error.retries or None
+            call.usage, call.source = error.usage, error.source
             call.seconds = time.perf_counter() - started
             trace.calls.append(call)
             raise
         call.seconds = max(time.perf_counter() - started - (0 if reply.retries else reply.seconds_queued), 0.0)
         call.message, call.finish_reason, call.usage = len(trace.messages), reply.finish_reason, reply.usage
         call.retries = reply.retries or None
-        if reply.model not in (None, call.model):
-            call.source = {"served_model": reply.model}
+        call.source = reply.source
         if reply.prompt_token_ids is not None:
             context.add(call, reply.prompt_token_ids, reply.message.token_ids or [])
         trace.calls.append(call)

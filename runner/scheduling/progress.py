@@ -31,7 +31,7 @@ class Progress:
     """The seconds for which calls are held back by a provider's rate limit."""
     review: Review = field(init=False)
     _without_tokens: str | None = None
-    _without_cost: str | None = None
+    _unknown_cost: str | None = None
 
     def __post_init__(self) -> None:
         self.review = Review(self.run)
@@ -67,14 +67,17 @@ class Progress:
         for trace in episode.traces:
             for usage in _usages(trace):
                 model = trace.agent.model or "the model"
+                tokens = None
                 if usage and usage.input_tokens is not None and usage.output_tokens is not None:
-                    self.tokens = (self.tokens or 0) + usage.input_tokens + usage.output_tokens
+                    tokens = usage.input_tokens + usage.output_tokens
+                    self.tokens = (self.tokens or 0) + tokens
                 else:
                     self._without_tokens = model
                 if usage and usage.cost is not None:
                     self.cost += usage.cost
                 else:
-                    self._without_cost = model
+                    advice = "A reply that was billed had no token counts." if tokens is None else "Give its price."
+                    self._unknown_cost = f"The cost of {model} is unknown, so --max-cost cannot be kept. {advice}"
 
     def over_budget(self, config: EvalConfig) -> str | None:
         """Why the run has to stop, if a limit is reached or cannot be watched."""
@@ -86,8 +89,7 @@ class Progress:
         if config.max_cost is not None:
             if self.cost >= config.max_cost:
                 return f"It cost {dollars(self.cost)}, and --max-cost is {dollars(config.max_cost)}."
-            if self._without_cost:
-                return f"The cost of {self._without_cost} is unknown, so --max-cost cannot be kept. Give its price."
+            return self._unknown_cost
         return None
 
 

@@ -125,13 +125,14 @@ def complete_calls(trace: Trace, outcomes: list[Outcome]) -> None:
         return  # the environment made calls of its own, so which is which is not known
     context = TokenContext()
     for call, outcome in zip(trace.calls, outcomes, strict=True):
-        call.retries = outcome.retries or None
+        call.retries, call.usage = outcome.retries or None, outcome.usage or call.usage
+        if outcome.source:
+            call.source = (call.source or {}) | outcome.source
         if isinstance(outcome, ModelError):
             call.error = failure_of(outcome, "model")
             if trace.error and trace.error.stage == "model":
                 trace.error = call.error
         elif call.message is not None:
-            call.usage = outcome.usage or call.usage
             call.finish_reason = outcome.finish_reason or call.finish_reason
             message = trace.messages[call.message]
             if outcome.has_unfinished_calls:  # they were kept from the environment, which would have run them
@@ -142,4 +143,5 @@ def complete_calls(trace: Trace, outcomes: list[Outcome]) -> None:
             message.logprobs = message.logprobs or outcome.message.logprobs
             if outcome.prompt_token_ids:
                 context.add(call, outcome.prompt_token_ids, message.token_ids or [])
-    trace.usage = Usage.total([call.usage for call in trace.calls if call.error is None]) or trace.usage
+    billed = [call.usage for call in trace.calls if call.usage or call.error is None]
+    trace.usage = Usage.total(billed) or (None if any(billed) else trace.usage)
