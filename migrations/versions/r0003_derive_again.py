@@ -1,4 +1,4 @@
-"""Mark every run's derived rows as out of date, add links, and start the search index anew.
+"""Mark every run's derived rows as out of date, add links and reused costs, and start the search index anew.
 
 The upgrade derives the rows afterwards, in batches: `run_rows.derived` says how far it has come in each run.
 
@@ -30,6 +30,39 @@ def upgrade() -> None:
     op.execute("drop index if exists runs_to_fill")
     replace_search_index()
     create_links()
+    add_reused_cost()
+
+
+EPISODE = "join episode_rows e on e.run = x.run and e.episode = x.episode and e.superseded_by is null"
+VIEWS_WITH_COST = {
+    "runs": """select id, experiment, model, provider, env_id, kind,
+        case when status = 'running' and heartbeat_at < {lapsed} then 'crashed' else status end as status,
+        dir, started_at, finished_at, episodes, errors, mean_reward, mean_reward_all, input_tokens, output_tokens,
+        cost, parent_run_id, braintrust_id, braintrust_url, scored, planned_episodes, traces_without_usage,
+        traces_without_cost, environment, layout, git_commit, git_dirty, error, reused_cost
+        from run_rows""",
+    "traces": f"""select x.id, e.id as episode_id, r.id as run_id, e.env_id, e.task_id, x.agent, x.model, x.trainable,
+        x.reward, x.finish_reason, x.is_truncated, x.turns, x.input_tokens, x.output_tokens, x.cost,
+        x.trace as position, x.stop_condition, x.seconds, x.error, x.reused_cost
+        from trace_rows x {EPISODE} join run_rows r on r.run = e.run""",
+    "calls": f"""select t.id as trace_id, x.position, x.model, x.finish_reason, x.input_tokens, x.output_tokens,
+        x.seconds, x.error, x.cost, x.reused_cost
+        from call_rows x join trace_rows t on t.run = x.run and t.episode = x.episode and t.trace = x.trace
+        {EPISODE}""",
+}
+
+
+def add_reused_cost() -> None:
+    """Add the columns. When the upgrade derives a rescore's rows, it moves the copied calls' costs into them."""
+    postgres = op.get_bind().dialect.name == "postgresql"
+    for table in ("run_rows", "trace_rows", "call_rows"):
+        op.add_column(table, sa.Column("reused_cost", sa.Double()))
+    lapsed = "now() - interval '60 seconds'" if postgres else "datetime('now', '-60 seconds')"
+    for name, query in VIEWS_WITH_COST.items():
+        if not postgres:
+            op.execute(f"drop view if exists {name}")
+        # Replacing keeps the grants, and users' own views on top of ours.
+        op.execute(f"create {'or replace ' if postgres else ''}view {name} as {query.format(lapsed=lapsed)}")
 
 
 def create_links() -> None:

@@ -1,11 +1,36 @@
 """How a run's row holds the exact sums behind its totals."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 
 from .tables import run_rows
 
 SUMS = run_rows.c.tally
+_SCALE = 1074  # every finite float is a whole multiple of 2 ** -1074
+
+
+def exact(value: float) -> int:
+    numerator, denominator = value.as_integer_ratio()
+    return numerator << (_SCALE + 1 - denominator.bit_length())
+
+
+def rounded(total: int, count: int) -> float | None:
+    """Return an exact sum divided by `count`, or None if the count is 0 or no float holds the result."""
+    try:
+        return total / (count << _SCALE) if count else None
+    except OverflowError:
+        return None
+
+
+def add_dollars(sums: MutableMapping[str, int], name: str, amount: float | None, sign: int = 1) -> None:
+    """Add a known amount to the sum `cost` or `reused_cost`."""
+    if amount is not None:
+        sums[name] = sums.get(name, 0) + exact(sign * amount)
+        sums[f"with_{name}"] = sums.get(f"with_{name}", 0) + sign
+
+
+def dollars_in(sums: Mapping[str, int], name: str) -> float | None:
+    return rounded(sums.get(name, 0), min(sums.get(f"with_{name}", 0), 1))
 
 
 def read_sums(stored: str) -> dict[str, int]:

@@ -91,6 +91,7 @@ run_rows = sa.Table(
     *_columns(INT, "last_indexed", null=False),
     # The episodes up to this one have their derived rows by today's rules. -1 if the run's settings lack theirs too.
     *_columns(INT, "derived", null=False),
+    *_columns(REAL, "reused_cost", public=True),
     sa.UniqueConstraint("id", name="run_id_is_unique"),
     sa.Index("runs_by_start", "started_at", "id"),
     *(sa.Index(f"runs_by_{name}", name, "started_at", "id") for name in _SORTABLE),
@@ -152,6 +153,7 @@ trace_rows = _episode_part(
     *_columns(BIG, "turns input_tokens output_tokens"),
     *_columns(REAL, "reward cost seconds"),
     *_columns(TEXT, "error"),
+    *_columns(REAL, "reused_cost", public=True),
     sa.UniqueConstraint("id", name="trace_id_is_unique"),
 )
 
@@ -162,6 +164,7 @@ call_rows = _episode_part(
     *_columns(BIG, "input_tokens output_tokens"),
     *_columns(REAL, "cost seconds"),
     *_columns(TEXT, "error"),
+    *_columns(REAL, "reused_cost", public=True),
 )
 
 score_rows = _episode_part(

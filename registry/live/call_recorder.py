@@ -34,6 +34,7 @@ log = logging.getLogger("runreg")
 class _Conversation:
     trace: TraceBuilder
     transcript: Transcript
+    base_url: str | None
     saved: int = 0
     calls: list[Call] = field(default_factory=list[Call])
 
@@ -109,10 +110,12 @@ class CallRecorder:
         caller: Caller,
         is_retry: bool,
         asked_model: str | None = None,
+        base_url: str | None = None,
     ) -> Attempt:
         """Commit the new messages of a request's prompt, before the request is sent.
 
-        `asked_model` chooses the trace, if middleware has put another model in the body.
+        `asked_model` chooses the trace, if middleware has put another model in the body. `base_url` says who
+        sells the call, and has no login or query.
         """
         self._require_open()
         body = plain(body)
@@ -123,7 +126,7 @@ class CallRecorder:
                 opened.call.retries = (opened.call.retries or 0) + 1
                 opened.attempt = Attempt()
             else:
-                opened = self._open_call(agent, endpoint, body, caller, asked_model)
+                opened = self._open_call(agent, endpoint, body, caller, asked_model, base_url)
             self._under_way[opened.attempt] = opened
             return opened.attempt
 
@@ -173,26 +176,35 @@ class CallRecorder:
         return retried
 
     def _open_call(
-        self, agent: Agent, endpoint: Endpoint, body: Json, caller: Caller, asked_model: str | None
+        self,
+        agent: Agent,
+        endpoint: Endpoint,
+        body: Json,
+        caller: Caller,
+        asked_model: str | None,
+        base_url: str | None,
     ) -> _OpenCall:
         request = read_request(api_of(endpoint), request_in_api(endpoint, body))
         request.settings = self.secrets.clean_config(request.settings)
         # A tool that the provider runs may carry a key. A function's schema may only speak of a key.
         request.tools = [tool if "function" in tool else self.secrets.clean_config(tool) for tool in request.tools]
-        conversation = self._conversation(agent, asked_model or request.model, request)
+        conversation = self._conversation(agent, asked_model or request.model, request, base_url)
         prompt, changes = conversation.transcript.add_prompt(request)
         conversation.save()
+        if base_url != conversation.base_url:
+            changes["base_url"] = base_url
         call = Call(model=request.model, started_at=datetime.now(UTC), source=changes or None)
         names = (request.follows if body.get("conversation") else None,)
         opened = _OpenCall(endpoint, body, caller, conversation, prompt, call, names)
         self._open[opened] = None
         return opened
 
-    def _conversation(self, agent: Agent, model: str | None, request: Request) -> _Conversation:
+    def _conversation(self, agent: Agent, model: str | None, request: Request, base_url: str | None) -> _Conversation:
         if (key := (agent.name, model)) not in self._conversations:
             named: dict[str, Any] = {"model": agent.model or model, "sampling": request.settings or None}
-            trace = self._begin_trace(agent=agent.model_copy(update=named), tools=request.tools or None)
-            self._conversations[key] = _Conversation(trace, Transcript(request))
+            source = {"base_url": base_url} if base_url else None
+            trace = self._begin_trace(agent=agent.model_copy(update=named), tools=request.tools or None, source=source)
+            self._conversations[key] = _Conversation(trace, Transcript(request), base_url)
         return self._conversations[key]
 
     def _record(self, opened: _OpenCall) -> None:

@@ -188,13 +188,17 @@ class RunSnapshot:
         return count, (row[0] for row in self._stream(query.order_by(table.c.seconds)))
 
     def costs(self) -> Rows:
-        """Yield `(model, env_id, task_id, cost)` for each trace that has a cost, or in which a model answered."""
-        query = self._select(trace_rows, *_episode["model", "env_id", "task_id"], _trace.cost)
+        """Yield `(model, env_id, task_id, cost)` for each trace that has a cost, or in which a model answered.
+
+        The cost includes the reused cost, since a model is no cheaper for having been rescored.
+        """
+        cost = _trace.cost + sa.func.coalesce(_trace.reused_cost, 0.0)
+        query = self._select(trace_rows, *_episode["model", "env_id", "task_id"], cost)
         return self._stream(query.where(_IS_PAID_FOR))
 
     def usages(self) -> Rows:
-        """Yield `(input_tokens, output_tokens, cost)` for the same traces."""
-        query = self._select(trace_rows, *_trace["input_tokens", "output_tokens", "cost"])
+        """Yield `(input_tokens, output_tokens, cost, reused_cost)` for the same traces."""
+        query = self._select(trace_rows, *_trace["input_tokens", "output_tokens", "cost", "reused_cost"])
         return self._stream(query.where(_IS_PAID_FOR))
 
     def example(self, env_id: str, task_id: str, model: str | None) -> Episode | None:

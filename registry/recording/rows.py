@@ -25,6 +25,7 @@ from ..records import (
     turns_of,
     weighted_sum,
 )
+from ..records.reuse import with_reused_costs
 from .contents import EpisodeDirectory, episode_directory
 from .totals import Figures, figures_of, usage_columns
 
@@ -90,7 +91,7 @@ def encode(run: Run, fields: Fields, slot: int, placement: Placement, *, is_plai
     traces: list[Row] = []
     calls: list[Row] = []
     scores = _score_rows(EPISODE_ITSELF, fields)
-    for number, trace in enumerate(fields["traces"]):
+    for number, trace in enumerate((with_reused_costs(fields) if "source" in fields else fields)["traces"]):
         traces.append(_trace_row(number, trace))
         if trace["calls"]:
             calls += _call_rows(number, trace)
@@ -199,7 +200,7 @@ def _episode_row(episode: Fields, slot: int) -> Row:
 
 
 def _trace_row(number: int, trace: Fields) -> Row:
-    agent, (input_tokens, output_tokens, cost) = trace["agent"], usage_columns(trace)
+    agent, (input_tokens, output_tokens, cost, reused_cost) = trace["agent"], usage_columns(trace)
     return (
         number,
         trace["id"],
@@ -216,6 +217,7 @@ def _trace_row(number: int, trace: Fields) -> Row:
         cost,
         _seconds(trace),
         trace["error"] and text_column(failure_text(trace["error"])),
+        reused_cost,
     )
 
 
@@ -226,11 +228,15 @@ def _call_rows(number: int, trace: Fields) -> list[Row]:
             position,
             text_column(call.get("model") or trace["agent"].get("model")),
             text_column(call.get("finish_reason") or None),
-            *usage_columns(call),
+            input_tokens,
+            output_tokens,
+            cost,
             real_column(call.get("seconds")),
             text_column(failure_text(call["error"])) if "error" in call else None,
+            reused_cost,
         )
         for position, call in enumerate(trace["calls"])
+        for input_tokens, output_tokens, cost, reused_cost in [usage_columns(call)]
     ]
 
 

@@ -28,7 +28,8 @@ _STATE = ("run", "status", "epoch", "owner", SUMS.name, *_PROGRESS)
 _LOCK = Statement(lambda _: sa.select(*_run[_STATE]).filter_by(id=sa.bindparam("id")).with_for_update(key_share=True))
 _UPDATE = run_rows.update().where(_run.run == sa.bindparam("key"))
 _SAVE = Statement(lambda _: _UPDATE.values({name: sa.bindparam(name) for name in (*_PROGRESS, *Totals().columns())}))
-_OF_RECORD = [name for name in _run.keys() if name not in (*_STATE, *TOTALS, "filled", "heartbeat_at", "body")]  # noqa: SIM118
+_NOT_OF_RECORD = (*_STATE, *Totals().columns(), "filled", "heartbeat_at", "body")
+_OF_RECORD = [name for name in _run.keys() if name not in _NOT_OF_RECORD]  # noqa: SIM118
 
 
 class LockedRun:

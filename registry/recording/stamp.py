@@ -23,6 +23,7 @@ from ..records import (
     rfc3339,
     total_usage,
 )
+from ..records.reuse import is_copied, with_reused_costs
 from .attachments import ArtifactFiles
 from .prices import Pricer
 from .task_ids import TaskLike, identify_task
@@ -66,14 +67,17 @@ class Stamper:
         episode |= provenance
         episode["id"] = provenance["episode_id"] = episode["id"] or sortable_id()
         episode["model"] = model = None if was_stored and "model" not in episode else self._model(episode)
+        source = episode.get("source")
         for trace in episode["traces"]:
             trace |= provenance
             trace["id"] = trace["id"] or sortable_id()
             self._settle_agent(trace, model)
-            if not was_stored:
+            if not was_stored and not (source and is_copied(source, trace.get("source"))):
                 self._pricer.price(trace)
             if trace["calls"] or "finish_reason" in trace:
                 _sum_up_calls(trace)
+        if source and not was_stored:
+            episode["traces"] = with_reused_costs(episode)["traces"]
         self._clean_and_store_blobs(episode)
         _settle_status(episode)
         if ended_now:

@@ -8,9 +8,12 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from ..db import SUMS, count_column, read_sums, real_column, sums_text
+from ..db.sums import add_dollars, dollars_in, exact, rounded
 from ..records import Episode, Fields, turns_of
+from ..records.reuse import with_reused_costs
 
-_SCALE = 1074  # every finite float is a whole multiple of 2 ** -1074
+UsageColumns = tuple[int | None, int | None, float | None, float | None]
+"""The input tokens, the output tokens, the cost and the reused cost of a trace or a call."""
 
 
 class Figures(NamedTuple):
@@ -18,44 +21,32 @@ class Figures(NamedTuple):
 
     is_ok: bool
     reward: float | None
-    usages: tuple[tuple[int | None, int | None, float | None], ...]
-    """The input tokens, output tokens and cost of each trace in which a model answered."""
+    usages: tuple[UsageColumns, ...]
+    """The usage of each trace in which a model answered."""
     truncations: tuple[bool, ...]
     """Whether each trace that says so was truncated."""
 
 
-def usage_columns(record: Fields) -> tuple[int | None, int | None, float | None]:
-    """Return the input tokens, the output tokens and the cost of a trace or a call, as columns hold them."""
+def usage_columns(record: Fields) -> UsageColumns:
     if (usage := record.get("usage")) is None:
-        return None, None, None
+        return None, None, None, None
     return (
         count_column(usage.get("input_tokens")),
         count_column(usage.get("output_tokens")),
         real_column(usage.get("cost")),
+        real_column(usage["reused_cost"]) if "reused_cost" in usage else None,
     )
 
 
 def figures_of(episode: Fields) -> Figures:
-    usages: list[tuple[int | None, int | None, float | None]] = []
+    usages: list[UsageColumns] = []
     truncations: list[bool] = []
-    for trace in episode["traces"]:
+    for trace in (with_reused_costs(episode) if "source" in episode else episode)["traces"]:
         if "usage" in trace or turns_of(trace):
             usages.append(usage_columns(trace))
         if "is_truncated" in trace:
             truncations.append(trace["is_truncated"])
     return Figures(episode["status"] == "ok", real_column(episode["reward"]), tuple(usages), tuple(truncations))
-
-
-def _exact(value: float) -> int:
-    numerator, denominator = value.as_integer_ratio()
-    return numerator << (_SCALE + 1 - denominator.bit_length())
-
-
-def _rounded(total: int, count: int) -> float | None:
-    try:
-        return total / (count << _SCALE) if count else None
-    except OverflowError:
-        return None
 
 
 class Totals:
@@ -69,10 +60,10 @@ class Totals:
         if not figures.is_ok:
             sums["errors"] += sign
         if figures.reward is not None:
-            sums["reward_all"] += (exact := _exact(sign * figures.reward))
+            sums["reward_all"] += (reward := exact(sign * figures.reward))
             if figures.is_ok:
                 sums["scored"] += sign
-                sums["reward"] += exact
+                sums["reward"] += reward
         for usage in figures.usages:
             self.add_usage(*usage, sign)
         for is_truncated in figures.truncations:
@@ -82,7 +73,9 @@ class Totals:
     def remove(self, episode: Episode) -> None:
         self.add(figures_of(episode.to_dict()), -1)
 
-    def add_usage(self, prompt: int | None, output: int | None, cost: float | None, sign: int = 1) -> None:
+    def add_usage(
+        self, prompt: int | None, output: int | None, cost: float | None, reused_cost: float | None, sign: int = 1
+    ) -> None:
         sums = self._sums
         if prompt is not None:
             sums["input_tokens"] += sign * prompt
@@ -95,8 +88,8 @@ class Totals:
         if cost is None:
             sums["traces_without_cost"] += sign
         else:
-            sums["cost"] += _exact(sign * cost)
-            sums["with_cost"] += sign
+            add_dollars(sums, "cost", cost, sign)
+            add_dollars(sums, "reused_cost", reused_cost, sign)
 
     def fields(self) -> dict[str, Any]:
         """Return the totals as the fields of `Run`."""
@@ -106,11 +99,11 @@ class Totals:
         return {
             **{name: sums[name] for name in counts},
             **{name: count_column(sums[name]) if sums[f"with_{name}"] else None for name in tokens},
-            "mean_reward": _rounded(sums["reward"], sums["scored"]),
-            "mean_reward_all": _rounded(sums["reward_all"], sums["episodes"]),
-            "cost": _rounded(sums["cost"], min(sums["with_cost"], 1)),
+            "mean_reward": rounded(sums["reward"], sums["scored"]),
+            "mean_reward_all": rounded(sums["reward_all"], sums["episodes"]),
+            "cost": dollars_in(sums, "cost"),
         }
 
     def columns(self) -> dict[str, Any]:
         """Return the columns of `run_rows`: the fields, and the exact sums behind them."""
-        return self.fields() | {SUMS.name: sums_text(self._sums)}
+        return self.fields() | {"reused_cost": dollars_in(self._sums, "reused_cost"), SUMS.name: sums_text(self._sums)}

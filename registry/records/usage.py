@@ -58,7 +58,7 @@ class Usage(Part):
     """Read from the cache."""
     reasoning_tokens: Count | None = None
     cost: float | None = None
-    """In US dollars."""
+    """What this run paid, in US dollars."""
     cost_source: Literal["table", "config"] | None = None
     """Set when the cost was worked out from prices, and not reported with the reply."""
     cache_write_tokens: Count | None = None
@@ -71,6 +71,8 @@ class Usage(Part):
     output_audio_tokens: Count | None = None
     web_searches: Count | None = None
     """Searches that the provider ran, and bills beside the tokens."""
+    reused_cost: float | None = None
+    """What another run paid for a call that was copied from that run, as in a rescore. `cost` is then 0."""
     charges: list[Charge] | None = None
     """The parts of a call that was billed in several. The other fields are their sums."""
 
@@ -121,6 +123,8 @@ def total_usage(usages: Sequence[Fields | None]) -> Fields | None:
     if not sums:
         return None
     if "cost" in sums:
+        if reused := [usage["reused_cost"] for usage in given if "reused_cost" in usage]:
+            sums["reused_cost"] = sum(reused)
         sums["cost_source"] = next((usage["cost_source"] for usage in given if "cost_source" in usage), None)
     tiers = {usage.get("service_tier") for usage in given}
     sums["service_tier"] = tiers.pop() if len(tiers) == 1 else "mixed"

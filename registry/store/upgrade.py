@@ -32,18 +32,23 @@ from ..db import (
     trace_rows,
 )
 from ..db.derived import derived_rows, derived_run_rows
-from ..db.tables import archived_prompt_rows, chunk_rows
+from ..db.sums import add_dollars, dollars_in
+from ..db.tables import archived_prompt_rows, call_rows, chunk_rows
 from ..db.texts import Pages, StoredEpisode
 from ..errors import StorageError
+from ..records import Fields
+from ..records.reuse import is_copied
 
 TRANSACTION_SECONDS = 0.2
 _PAUSE_SECONDS = 0.01  # between transactions, so that a waiting writer gets its turn
 _REPORT_SECONDS = 2
 # A damaged record keeps the rows that it has. `doctor` reports the record, and a rebuild replaces it.
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, StorageError)
+_COSTS = ("cost", "reused_cost")
 _TEXT_COLUMNS = ("content", "reasoning", "tool_calls")
 
 _episode, _run, _trace = episode_rows.c, run_rows.c, trace_rows.c
+_IS_CURRENT = sa.func.coalesce(_episode.superseded_by, "") == ""  # in this form, a join takes the primary key
 _HAS_BODY = sa.exists().where(body_rows.c.run == _episode.run, body_rows.c.episode == _episode.episode)
 _LOCK = sa.select(_run.derived, _run.last_episode, _run.body, SUMS.label("sums")).with_for_update(key_share=True)
 _SET_TEXT = message_rows.update().filter_by(
@@ -79,6 +84,11 @@ def _advance(runs: Sequence["_RunUpgrade"], connection: sa.Connection) -> int:
     return finished
 
 
+def _copied_traces(number: int, episode: Fields) -> list[dict[str, int]]:
+    source, traces = episode.get("source"), enumerate(episode["traces"])
+    return [{"at": number, "at_trace": at} for at, trace in traces if is_copied(source, trace.get("source"))]
+
+
 class _RunUpgrade:
     """Derives one run's rows, up to the episode that was its last when the upgrade began."""
 
@@ -106,7 +116,8 @@ class _RunUpgrade:
         if derived >= self._last:
             self._pages = None
             with suppress(*_DAMAGE):
-                values[SUMS.name] = self._with_truncation(connection, row.sums, row.last_episode)
+                sums = read_sums(self._with_truncation(connection, row.sums, row.last_episode))
+                values |= self._with_costs(connection, sums)
         connection.execute(run_rows.update().filter_by(run=self._run).values(values))
         self.progress = min(derived, self._last) - self._start
         return derived >= self._last
@@ -130,18 +141,37 @@ class _RunUpgrade:
         if sums.pop("truncation_covers", 0) == last_episode:
             return stored
         counts = sa.select(sa.func.count().filter(_trace.is_truncated), sa.func.count(_trace.is_truncated))
-        is_current = sa.func.coalesce(_episode.superseded_by, "") == ""  # in this form, the join takes the primary key
-        counts = counts.join_from(trace_rows, episode_rows).where(_trace.run == self._run, is_current)
+        counts = counts.join_from(trace_rows, episode_rows).where(_trace.run == self._run, _IS_CURRENT)
         sums["truncated"], sums["truncation_known"] = connection.execute(counts).one()
         return sums_text(sums)
+
+    def _with_costs(self, connection: sa.Connection, stored: Mapping[str, int]) -> dict[str, Any]:
+        """Add a run's costs up again from the rows of its traces. Return the columns that hold the costs."""
+        sums = {name: value for name, value in stored.items() if name.removeprefix("with_") not in _COSTS}
+        costs = sa.select(_trace.cost, _trace.reused_cost).join_from(trace_rows, episode_rows)
+        costs = costs.where(_trace.run == self._run, _trace.cost.is_not(None), _IS_CURRENT)
+        for row in connection.execute(costs):
+            for name, amount in zip(_COSTS, row, strict=True):
+                add_dollars(sums, name, amount)
+        return {name: dollars_in(sums, name) for name in _COSTS} | {SUMS.name: sums_text(sums)}
+
+    def _move_reused_costs(self, connection: sa.Connection, copied: list[dict[str, int]]) -> None:
+        """Do to the rows of copied traces, and of their calls, what `with_reused_costs` does to a record."""
+        for table in (trace_rows, call_rows) if copied else ():
+            move = table.update().filter_by(run=self._run, episode=sa.bindparam("at"), trace=sa.bindparam("at_trace"))
+            move = move.where(table.c.cost.is_not(None), table.c.reused_cost.is_(None))
+            connection.execute(move.values(reused_cost=table.c.cost, cost=0.0), copied)
 
     def _derive_chunk(self, connection: sa.Connection, chunk: Any) -> None:
         try:
             lines = chunks.lines_of(chunk)
             summary = chunks.summarize(self._run, lines)
-            derived = {number: derived_rows(codec.loads(line)) for number, line in lines.items()}
+            episodes = {number: codec.loads(line) for number, line in lines.items()}
+            derived = {number: derived_rows(fields) for number, fields in episodes.items()}
+            copied = [key for number, fields in episodes.items() for key in _copied_traces(number, fields)]
         except _DAMAGE:
             return
+        self._move_reused_costs(connection, copied)
         self._store_derived(connection, derived)
         prompts: dict[int, list[Row]] = {number: [] for number in lines}
         for _, number, digest in summary.prompts:
@@ -154,10 +184,12 @@ class _RunUpgrade:
 
     def _derive_page(self, connection: sa.Connection, page: Iterable[StoredEpisode]) -> None:
         derived: dict[int, tuple[list[Row], ...]] = {}
+        copied: list[dict[str, int]] = []
         for stored in page:
             try:
                 fields = bodies.assemble(stored.body, stored.texts)
                 rows = derived_rows(fields)
+                copied += _copied_traces(stored.number, fields)
                 body, messages = bodies.take_apart(fields)
             except _DAMAGE:
                 continue
@@ -169,6 +201,7 @@ class _RunUpgrade:
             if changed := {place: text for place, text in texts.items() if text != stored_texts[place]}:
                 self._store_texts(connection, stored, changed, codec.dumps(body).decode())
         self._store_derived(connection, derived)
+        self._move_reused_costs(connection, copied)
 
     def _store_texts(
         self, connection: sa.Connection, stored: StoredEpisode, texts: Mapping[tuple[int, int], Row], body: str

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...layout.values import as_list
 from ...registry.records import Call, Episode, Failure, Message, Task, TokenContext, Trace
+from ...registry.records.reuse import ASKED_FOR_SCORING
 from ...registry.wires import ModelError, Reply
 from ..scheduling.engine import SaveEvent
 from ..taskset import Agents, Prompt, Rollout, Seat
@@ -15,7 +16,6 @@ from .roles import Role
 from .user_code import failure_of
 
 GIVEN_IN_RUN = "scores_given_in_run"
-ASKED_FOR_SCORING = "asked_for_scoring"
 REWARDS_BEFORE_ERROR = "rewards_before_error"
 Respond = Callable[[Rollout], Awaitable[Any]]
 

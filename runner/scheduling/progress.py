@@ -9,13 +9,14 @@ from ...layout.numbers import dollars
 from ...registry import Registry
 from ...registry.queries import answers_missing
 from ...registry.records import Episode, Run, Trace, Usage, scoring_of
+from ...registry.records.reuse import is_copied
 from ..config.model import EvalConfig
 from ..scorers import Review
 
 
 @dataclass
 class Progress:
-    """Counts what is committed. Tokens and cost include attempts that were superseded."""
+    """Counts what is committed. Tokens and cost include attempts that were superseded, and no copied traces."""
 
     run: Run
     """The run as it started. Once it is closed, as it ended."""
@@ -65,7 +66,7 @@ class Progress:
             self.scored += 1
             self.reward_sum += reward
         for trace in episode.traces:
-            for usage in _usages(trace):
+            for usage in () if is_copied(episode.source, trace.source) else _usages(trace):
                 model = trace.agent.model or "the model"
                 tokens = None
                 if usage and usage.input_tokens is not None and usage.output_tokens is not None:

@@ -31,7 +31,7 @@ DIALECTS = {
     "anthropic, fast": (ANTHROPIC | {"service_tier": "standard", "speed": "fast"}, CACHED | {"service_tier": "fast"}),
     "anthropic, compacted": (
         ANTHROPIC | {"iterations": [{"type": "compaction"} | PLAIN, {"type": "message"} | ANTHROPIC]},
-        CACHED | {"input_tokens": 250, "output_tokens": 14},
+        CACHED | {"input_tokens": 250, "output_tokens": 14, "charges": [PLAIN, CACHED]},
     ),
     "gateway that adds the cache": (ANTHROPIC | CHAT | {"prompt_tokens_details": {"cached_tokens": 0}}, CACHED),
     "gateway that does not": (ANTHROPIC | CHAT | {"prompt_tokens": 5}, CACHED),

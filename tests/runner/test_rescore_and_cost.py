@@ -2,7 +2,8 @@
 
 import pytest
 
-from runreg.registry import Episode, InputError, Trace, compare
+from runreg.registry import Episode, InputError, Trace, archive_runs, compare, leaderboard
+from runreg.registry.recording import rows, stamp, totals
 from runreg.runner import Task, Taskset, evaluate, group_reward, rescore, resume, reward
 
 from support.model_server import ModelServer, Raw, completion, last_text
@@ -187,6 +188,49 @@ def test_a_traces_sum_is_not_priced_in_place_of_a_call_that_has_no_price(memory)
     with memory.start_run("e", model="gpt-5") as run:
         for usage in (None, MILLION):
             assert run.record(Trace(calls=calls, usage=usage), task="t").traces[0].usage.cost is None
+
+
+PAID = {"prompt_tokens": 1, "completion_tokens": 1, "cost": 0.25}
+SPENT = "select cost, reused_cost from runs order by started_at"
+
+
+def test_a_rescore_pays_only_for_its_judges(registry, server):
+    server.answer = lambda request: completion("VERDICT: CORRECT", usage=PAID)
+    (parent,) = evaluate("arithmetic", registry=registry, model="m", base_url=server.url, num_tasks=2, experiment="e")
+    judged = rescore(parent.id, registry=registry, scorer="judge", judge_model="j")
+    again = rescore(judged.id, registry=registry, scorer="exact", experiment="again")
+
+    assert [tuple(row.values()) for row in registry.sql(SPENT)] == [(0.5, None), (0.5, 0.5), (0, 0.5)]
+    for view in ("traces", "calls"):
+        (sums,) = registry.sql(f"select sum(cost) as paid, sum(reused_cost) as reused from {view}")
+        assert sums == {"paid": 0.25 * len(server.requests), "reused": 1.0}
+    (trace,) = registry.episodes(again.id)[0].traces
+    assert [(usage.cost, usage.reused_cost) for usage in (trace.usage, trace.calls[0].usage)] == [(0, 0.25)] * 2
+    assert leaderboard(registry, experiment="again").models[0].cost == 0.5
+
+
+@pytest.mark.parametrize("is_archived", [False, True])
+def test_a_stored_rescore_that_holds_its_parents_cost_gets_the_same_rows_by_upgrade_and_import(
+    place, new_place, server, monkeypatch, is_archived
+):
+    server.answer = lambda request: completion("VERDICT: CORRECT", usage=PAID)
+    with monkeypatch.context() as patch, place.open() as registry:
+        for module in (stamp, rows, totals):
+            patch.setattr(module, "with_reused_costs", lambda episode: episode)
+        (parent,) = evaluate("arithmetic", registry=registry, model="m", base_url=server.url, num_tasks=2)
+        judged = rescore(parent.id, registry=registry, scorer="judge", judge_model="j")
+        assert judged.cost == 1.0
+        if is_archived:
+            list(archive_runs(registry, [judged.id]))
+    place.execute("update run_rows set derived = -1")
+    place.runs("db", "upgrade")
+    (other := new_place()).runs("import", place.root)
+
+    for store in (place, other):
+        with store.open() as registry:
+            assert [tuple(row.values()) for row in registry.sql(SPENT)] == [(0.5, None), (0.5, 0.5)]
+            assert registry.sql("select sum(cost) as a, sum(reused_cost) as b from calls") == [{"a": 1.0, "b": 0.5}]
+            assert registry.episodes(judged.id)[0].traces[0].usage.cost == 0.25
 
 
 def test_a_partial_total_says_so(sqlite_place):
