@@ -229,9 +229,9 @@ class Pricer:
         """Fill in the costs that a trace, in its plain form, lacks and that can be known."""
         model, calls = trace["agent"].get("model"), trace["calls"]
         for call in calls:
-            source = call.get("source")
+            source: Fields | None = call.get("source")
             if "base_url" in trace.get("source", ()):
-                source = {"base_url": trace["source"]["base_url"]} | (source or {})
+                source = {"base_url": trace["source"]["base_url"], **(source or {})}
             self._fill(call, call.get("model") or model, source, is_one_call=True)
         if (usage := trace.get("usage")) is None or "cost" in usage:
             return

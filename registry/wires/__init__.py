@@ -11,3 +11,4 @@ from .transcript import Transcript
 from .wire import TOKEN_LIMITS, Api, Json, Reply, Stream, Turn, Wire, turns_of
 
 WIRES: dict[Api, Wire] = {"chat": ChatWire(), "responses": ResponsesWire(), "anthropic": AnthropicWire()}
+from .received import note_bill_of_body, note_bill_of_stream

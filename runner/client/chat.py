@@ -11,8 +11,7 @@ from typing import Any, Protocol
 from ...layout.retry import Backoff
 from ...layout.values import as_dict, as_list
 from ...registry.records import Message, Usage
-from ...registry.wires import Json, ModelError, Reply, Turn, turns_of
-from ...registry.wires.received import note_bill_of_body
+from ...registry.wires import Json, ModelError, Reply, Turn, note_bill_of_body, turns_of
 from ..scheduling.engine import Halt
 from .health import Health
 from .limits import Pace, Throttle

@@ -14,9 +14,7 @@ from aiohttp.http_exceptions import HttpProcessingError
 from ...layout.errors import InputError
 from ...layout.retry import retry_after
 from ...registry.recording import runreg_version
-from ...registry.wires import WIRES, Api, Json, ModelError, error_of, event_data, event_of
-from ...registry.wires.received import note_bill_of_stream
-from ...registry.wires.wire import Stream
+from ...registry.wires import WIRES, Api, Json, ModelError, Stream, error_of, event_data, event_of, note_bill_of_stream
 from ..config.model import EvalConfig
 from ..config.vendors import vendor_of
 from .address import Address

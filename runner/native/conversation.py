@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ...layout.values import as_list
-from ...registry.records import Call, Episode, Failure, Message, Task, TokenContext, Trace
-from ...registry.records.reuse import ASKED_FOR_SCORING
+from ...registry.records import ASKED_FOR_SCORING, Call, Episode, Failure, Message, Task, TokenContext, Trace
 from ...registry.wires import ModelError, Reply
 from ..scheduling.engine import SaveEvent
 from ..taskset import Agents, Prompt, Rollout, Seat

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from ...layout.numbers import dollars
 from ...registry import Registry
 from ...registry.queries import answers_missing
-from ...registry.records import Episode, Run, Trace, Usage, scoring_of
-from ...registry.records.reuse import is_copied
+from ...registry.records import Episode, Run, Trace, Usage, is_copied, scoring_of
 from ..config.model import EvalConfig
 from ..scorers import Review
 

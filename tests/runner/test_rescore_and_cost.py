@@ -221,7 +221,7 @@ def test_a_stored_rescore_that_holds_its_parents_cost_gets_the_same_rows_by_upgr
         judged = rescore(parent.id, registry=registry, scorer="judge", judge_model="j")
         assert judged.cost == 1.0
         if is_archived:
-            list(archive_runs(registry, [judged.id]))
+            archive_runs(registry, judged.id)
     place.execute("update run_rows set derived = -1")
     place.runs("db", "upgrade")
     (other := new_place()).runs("import", place.root)
