@@ -173,7 +173,7 @@ def test_a_streamed_reply_gives_the_same_trace(run_eval, server):
     _, (episode,) = run_eval("arithmetic", num_tasks=1, stream=True)
     (trace,) = episode.traces
     assert [(item.content, item.reasoning) for item in trace.messages[3:]] == [("4", None), ("It is 4", "Hm")]
-    assert (trace.usage.input_tokens, trace.calls[0].retries) == (10, 1)
+    assert (trace.usage.input_tokens, trace.calls[0].retries) == (15, 1)  # the try that was cut off counts
 
 
 @pytest.mark.parametrize(
