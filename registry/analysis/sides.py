@@ -73,10 +73,11 @@ def read_side(snapshot: RunSnapshot, score: str | None, model: str | None) -> tu
         cells = with_score(cells, gather_scores(snapshot.scores(name)), name)
     if model is not None and model not in run.models:
         raise InputError(f"The run {run.id} has no model {model!r}. Its models: {', '.join(run.models) or 'none'}.")
-    if (chosen := _of_model(snapshot, model)).where or chosen.excluded is not None:
+    # A model's cost is the price of its current traces, whichever run paid for them.
+    if (chosen := _of_model(snapshot, model)).where or chosen.excluded is not None or run.cost is not None:
         totals = Totals()
-        for usage in chosen.usages():
-            totals.add_usage(*usage)
+        for prompt, output, cost, reused_cost in chosen.usages():
+            totals.add_usage(prompt, output, None if cost is None else cost + (reused_cost or 0), None)
         run = run.model_copy(update={name: totals.fields()[name] for name in ("cost", "traces_without_cost")})
     if model is None:
         return run, by_task(cells)

@@ -98,6 +98,7 @@ class Summary(Result):
     input_tokens: int | None
     output_tokens: int | None
     cost: float | None
+    reused_cost: float | None
     traces_without_usage: int
     traces_without_cost: int
     tasks: int

@@ -30,7 +30,7 @@ from ..store import ReadOnlyStore, is_alive, is_server
 STATUSES = ("running", "completed", "failed", "interrupted", "crashed")
 TOTALS = (
     *("episodes", "errors", "scored", "mean_reward", "mean_reward_all"),
-    *("input_tokens", "output_tokens", "cost", "traces_without_usage", "traces_without_cost"),
+    *("input_tokens", "output_tokens", "cost", "reused_cost", "traces_without_usage", "traces_without_cost"),
 )
 NEWEST_FIRST = (run_rows.c.started_at.desc(), run_rows.c.id.desc())
 

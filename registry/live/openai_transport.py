@@ -84,7 +84,10 @@ class _Transport:
         if ending and request.method == "POST" and (body := parsed_object(request.content)) is not None:
             self._recorder.learn_keys(request.headers)
             is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
-            attempt = self._recorder.begin(self._agent, _ENDPOINTS[ending], body, caller=caller, is_retry=is_retry)
+            base_url = f"{request.url.scheme}://{request.url.netloc.decode()}{path.removesuffix(ending)}"
+            attempt = self._recorder.begin(
+                self._agent, _ENDPOINTS[ending], body, caller=caller, is_retry=is_retry, base_url=base_url
+            )
             return attempt, bool(body.get("stream"))
         if request.method in ("GET", "POST") and (stored := _STORED_RESPONSE.search(path)):
             return self._recorder.begin_poll(stored[1]), request.url.params.get("stream") == "true"

@@ -36,9 +36,12 @@ _NO_COPY = " This episode has no sound copy. Attaching the same bytes again rest
 
 
 def _holds(path: Path, run: Run) -> bool:
-    """Whether `run.json` means the same as the record. Its bytes may lack a field that a later release added."""
+    """Whether `run.json` means the same as the record. Its bytes may lack a field that a later release added.
+
+    Its costs are not compared, since an upgrade adds them up again and changes no file.
+    """
     try:
-        return Run.from_json(path.read_bytes()) == run
+        return Run.from_json(path.read_bytes()).changed({"cost": run.cost, "reused_cost": run.reused_cost}) == run
     except (OSError, InputError):
         return False
 
@@ -149,7 +152,9 @@ class RunCheck:
             expected.update(b"" if archived else line)
             is_empty = False
             episode = Episode.from_json(line)
-            if not superseded:
+            if superseded:
+                totals.add_superseded(self._run, episode)
+            else:
                 totals.add(figures_of(episode.to_dict()))
             in_tree = episode.dir if self._run.layout == "tree" else None
             path = Path(self._directory.episode_path(in_tree)) if in_tree else None

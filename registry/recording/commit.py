@@ -139,7 +139,8 @@ def _insert(run: LockedRun, batch: list[EncodedEpisode], last_rollouts: dict[int
         item.place(placement)
         item.is_inserted, (rollout, earlier) = True, placement
         if earlier:
-            run.totals.remove(find_episode(run.connection, earlier))
+            run.totals.remove(superseded := find_episode(run.connection, earlier))
+            run.totals.add_superseded(item.run, superseded)
             run.log_stale = True
             with run.database.deferring(run.connection):
                 run.connection.execute(episode_rows.update().filter_by(id=earlier).values(superseded_by=item.id))

@@ -42,6 +42,7 @@ Placement = tuple[int, str | None]
 class EncodedEpisode:
     """An episode that is ready to commit."""
 
+    run: Run
     id: str
     slot: int
     named_rollout: int | None
@@ -100,7 +101,9 @@ def encode(run: Run, fields: Fields, slot: int, placement: Placement, *, is_plai
     parts = tuple(map(tuple, (traces, messages, calls, scores, artifacts, *derived_rows(fields))))
     directory = episode_directory(run, fields) if "dir" in fields else None
     row = _episode_row(fields, slot)
-    return EncodedEpisode(fields["id"], slot, rollout, rollout, placement, line, body, row, parts, figures, directory)
+    return EncodedEpisode(
+        run, fields["id"], slot, rollout, rollout, placement, line, body, row, parts, figures, directory
+    )
 
 
 def encode_stored(run: Run, episode: Episode) -> EncodedEpisode:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from ..db import SUMS, count_column, read_sums, real_column, sums_text
 from ..db.sums import add_dollars, dollars_in, exact, rounded
-from ..records import Episode, Fields, turns_of
-from ..records.reuse import with_reused_costs
+from ..records import Episode, Fields, Run, turns_of
+from ..records.reuse import pays_for_each_attempt, with_reused_costs
 
 UsageColumns = tuple[int | None, int | None, float | None, float | None]
 """The input tokens, the output tokens, the cost and the reused cost of a trace or a call."""
@@ -73,6 +73,12 @@ class Totals:
     def remove(self, episode: Episode) -> None:
         self.add(figures_of(episode.to_dict()), -1)
 
+    def add_superseded(self, run: Run, episode: Episode) -> None:
+        """Count what was paid for an attempt that was done again."""
+        if pays_for_each_attempt(run.source):
+            for _, _, cost, _ in figures_of(episode.to_dict()).usages:
+                add_dollars(self._sums, "cost", cost)
+
     def add_usage(
         self, prompt: int | None, output: int | None, cost: float | None, reused_cost: float | None, sign: int = 1
     ) -> None:
@@ -102,8 +108,9 @@ class Totals:
             "mean_reward": rounded(sums["reward"], sums["scored"]),
             "mean_reward_all": rounded(sums["reward_all"], sums["episodes"]),
             "cost": dollars_in(sums, "cost"),
+            "reused_cost": dollars_in(sums, "reused_cost"),
         }
 
     def columns(self) -> dict[str, Any]:
         """Return the columns of `run_rows`: the fields, and the exact sums behind them."""
-        return self.fields() | {"reused_cost": dollars_in(self._sums, "reused_cost"), SUMS.name: sums_text(self._sums)}
+        return self.fields() | {SUMS.name: sums_text(self._sums)}

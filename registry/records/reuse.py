@@ -12,6 +12,14 @@ def is_copied(episode_source: Fields | None, trace_source: Fields | None) -> boo
     return "rescored_episode_id" in (episode_source or ()) and ASKED_FOR_SCORING not in (trace_source or ())
 
 
+def pays_for_each_attempt(run_source: Fields | None) -> bool:
+    """Tell whether a run's superseded episodes add to its cost, given the run's `source`.
+
+    In a run that was read from another tool, an episode is also superseded by a fuller record of the same calls.
+    """
+    return run_source is None
+
+
 def with_reused_costs(episode: Fields) -> Fields:
     """Return an episode in which each known cost of a copied trace is a `reused_cost`. `episode` is not changed.
 

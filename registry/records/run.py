@@ -81,6 +81,9 @@ class Run(Record):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
+    """What the run paid, in US dollars. Unlike the other totals, it includes attempts that were done again."""
+    reused_cost: float | None = None
+    """What other runs paid for the calls that this run copied."""
     traces_without_usage: int = 0
     """Traces in which the model answered, but that the token totals leave out."""
     traces_without_cost: int = 0
@@ -116,7 +119,8 @@ class Run(Record):
         return self.from_dict(self.__dict__ | fields)
 
     def to_dict(self) -> dict[str, Any]:
-        return self.model_dump()
+        # Leaving out a null `reused_cost` keeps the bytes of a `run.json` that was written without the field.
+        return self.model_dump(exclude={"reused_cost"} if self.reused_cost is None else None)
 
 
 def tag_values(given: Any) -> dict[str, str | None]:

@@ -37,7 +37,7 @@ from ..db.tables import archived_prompt_rows, call_rows, chunk_rows
 from ..db.texts import Pages, StoredEpisode
 from ..errors import StorageError
 from ..records import Fields
-from ..records.reuse import is_copied
+from ..records.reuse import is_copied, pays_for_each_attempt
 
 TRANSACTION_SECONDS = 0.2
 _PAUSE_SECONDS = 0.01  # between transactions, so that a waiting writer gets its turn
@@ -117,7 +117,7 @@ class _RunUpgrade:
             self._pages = None
             with suppress(*_DAMAGE):
                 sums = read_sums(self._with_truncation(connection, row.sums, row.last_episode))
-                values |= self._with_costs(connection, sums)
+                values |= self._with_costs(connection, sums, codec.loads(row.body).get("source"))
         connection.execute(run_rows.update().filter_by(run=self._run).values(values))
         self.progress = min(derived, self._last) - self._start
         return derived >= self._last
@@ -145,12 +145,14 @@ class _RunUpgrade:
         sums["truncated"], sums["truncation_known"] = connection.execute(counts).one()
         return sums_text(sums)
 
-    def _with_costs(self, connection: sa.Connection, stored: Mapping[str, int]) -> dict[str, Any]:
+    def _with_costs(
+        self, connection: sa.Connection, stored: Mapping[str, int], source: Fields | None
+    ) -> dict[str, Any]:
         """Add a run's costs up again from the rows of its traces. Return the columns that hold the costs."""
         sums = {name: value for name, value in stored.items() if name.removeprefix("with_") not in _COSTS}
         costs = sa.select(_trace.cost, _trace.reused_cost).join_from(trace_rows, episode_rows)
-        costs = costs.where(_trace.run == self._run, _trace.cost.is_not(None), _IS_CURRENT)
-        for row in connection.execute(costs):
+        costs = costs.where(_trace.run == self._run, _trace.cost.is_not(None))
+        for row in connection.execute(costs if pays_for_each_attempt(source) else costs.where(_IS_CURRENT)):
             for name, amount in zip(_COSTS, row, strict=True):
                 add_dollars(sums, name, amount)
         return {name: dollars_in(sums, name) for name in _COSTS} | {SUMS.name: sums_text(sums)}

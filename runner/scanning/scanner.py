@@ -204,7 +204,7 @@ class _Scanner:
     async def _scan(self, episode: Episode) -> None:
         try:
             transcript, reply = await self._ask(episode)
-            self._count(call := Call(model=self._report.model, usage=reply.usage))
+            self._count(call := Call(model=self._report.model, usage=reply.usage, source=reply.source))
             if reply.finish_reason in ("length", "content_filter"):
                 raise ValueError(f"the reply was cut short ({reply.finish_reason})")
             answer = self.question.answer_in(reply.message.text)
@@ -246,6 +246,8 @@ class _Scanner:
                     messages, (), (), self.config.sampling, for_training=False
                 )
             except ModelError as error:
+                if error.usage:
+                    self._count(Call(model=self._report.model, usage=error.usage, source=error.source))
                 room = len(transcript.text) // 2
                 if room < _LEAST_CHARACTERS or not (error.status == 413 or _TOO_LONG.search(f"{error.names} {error}")):
                     raise

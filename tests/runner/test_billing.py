@@ -2,6 +2,7 @@
 
 import json
 
+import openai
 import pytest
 
 from runreg.registry import Trace, Usage
@@ -74,6 +75,14 @@ def test_the_runner_prices_the_served_model_and_no_model_that_may_be_local(run_e
     script(server, completion("x"))
     run, (episode,) = run_eval("solver-judge", model="deepseek-chat", num_tasks=1, agents={"judge": {"model": "j"}})
     assert (run.cost, episode.traces[-1].calls[0].source) == (None, {"base_url": server.url})
+
+
+def test_a_wrapped_client_gives_its_endpoint(memory, server):
+    with memory.start_run("e", model="deepseek-chat") as run, run.episode("t") as episode:
+        client = episode.wrap(openai.OpenAI(base_url=server.url, api_key="unused"))
+        client.chat.completions.create(model="deepseek-chat", messages=[{"role": "user", "content": "x"}])
+    (trace,) = memory.episodes(run.id)[0].traces
+    assert (trace.source, trace.usage.input_tokens, trace.usage.cost) == ({"base_url": server.url}, 11, None)
 
 
 def cost_of(memory, model, trace, **run):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from runreg.registry import Episode, InputError, Trace, archive_runs, compare, leaderboard
+from runreg.registry import Episode, InputError, Trace, archive_runs, compare, doctor, leaderboard
 from runreg.registry.recording import rows, stamp, totals
 from runreg.runner import Task, Taskset, evaluate, group_reward, rescore, resume, reward
 
@@ -207,6 +207,23 @@ def test_a_rescore_pays_only_for_its_judges(registry, server):
     (trace,) = registry.episodes(again.id)[0].traces
     assert [(usage.cost, usage.reused_cost) for usage in (trace.usage, trace.calls[0].usage)] == [(0, 0.25)] * 2
     assert leaderboard(registry, experiment="again").models[0].cost == 0.5
+    assert (again.cost, again.reused_cost, compare(registry, parent.id, again.id).new.cost) == (0, 0.5, 0.5)
+
+
+def test_an_attempt_that_a_resume_supersedes_stays_paid_for(place, new_place, server):
+    server.answer = lambda request: completion("x", "abort", PAID)
+    with place.open() as registry:
+        (run,) = evaluate("arithmetic", registry=registry, model="m", base_url=server.url, num_tasks=1, max_retries=0)
+        server.answer = lambda request: completion("x", usage=PAID)
+        assert (run.cost, resume(run.id, registry=registry).cost) == (0.25, 0.5)
+        assert compare(registry, run.id, run.id).new.cost == 0.25
+    place.execute("update run_rows set derived = -1, cost = 0.25")
+    place.runs("db", "upgrade")
+    (other := new_place()).runs("import", place.root)
+    for store in (place, other):
+        with store.open() as registry:
+            assert registry.sql(SPENT) == [{"cost": 0.5, "reused_cost": None}]
+        assert doctor(store.root, store.db).findings == []
 
 
 @pytest.mark.parametrize("is_archived", [False, True])
@@ -231,6 +248,7 @@ def test_a_stored_rescore_that_holds_its_parents_cost_gets_the_same_rows_by_upgr
             assert [tuple(row.values()) for row in registry.sql(SPENT)] == [(0.5, None), (0.5, 0.5)]
             assert registry.sql("select sum(cost) as a, sum(reused_cost) as b from calls") == [{"a": 1.0, "b": 0.5}]
             assert registry.episodes(judged.id)[0].traces[0].usage.cost == 0.25
+        assert doctor(store.root, store.db).findings == []
 
 
 def test_a_partial_total_says_so(sqlite_place):
