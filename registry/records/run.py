@@ -83,6 +83,9 @@ class Run(Record):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
+    """What the run paid, in US dollars. Unlike the other totals, it includes attempts that were done again."""
+    reused_cost: float | None = None
+    """What other runs paid for the calls that this run copied."""
     traces_without_usage: int = 0
     """Traces in which the model answered, but that the token totals leave out."""
     traces_without_cost: int = 0
@@ -137,7 +140,8 @@ class Run(Record):
         Example:
             print(registry.get_run("latest").to_dict()["mean_reward"])
         """
-        return self.model_dump()
+        # Leaving out a null `reused_cost` keeps the bytes of a `run.json` that was written without the field.
+        return self.model_dump(exclude={"reused_cost"} if self.reused_cost is None else None)
 
 
 def tag_values(given: Any) -> dict[str, str | None]:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ...layout.values import as_list
-from ...registry.records import Call, Episode, Failure, Message, Task, TokenContext, Trace
+from ...registry.records import ASKED_FOR_SCORING, Call, Episode, Failure, Message, Task, TokenContext, Trace
 from ...registry.wires import ModelError, Reply
 from ..scheduling.engine import SaveEvent
 from ..taskset import Agents, Prompt, Rollout, Seat
@@ -15,7 +15,6 @@ from .roles import Role
 from .user_code import failure_of
 
 GIVEN_IN_RUN = "scores_given_in_run"
-ASKED_FOR_SCORING = "asked_for_scoring"
 REWARDS_BEFORE_ERROR = "rewards_before_error"
 Respond = Callable[[Rollout], Awaitable[Any]]
 
@@ -141,14 +140,14 @@ class _Seat:
             )
         except ModelError as error:
             call.error, call.retries = failure_of(error, "model"), error.retries or None
+            call.usage, call.source = error.usage, error.source
             call.seconds = time.perf_counter() - started
             trace.calls.append(call)
             raise
         call.seconds = max(time.perf_counter() - started - (0 if reply.retries else reply.seconds_queued), 0.0)
         call.message, call.finish_reason, call.usage = len(trace.messages), reply.finish_reason, reply.usage
         call.retries = reply.retries or None
-        if reply.model not in (None, call.model):
-            call.source = {"served_model": reply.model}
+        call.source = reply.source
         if reply.prompt_token_ids is not None:
             context.add(call, reply.prompt_token_ids, reply.message.token_ids or [])
         trace.calls.append(call)

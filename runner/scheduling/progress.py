@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from ...layout.numbers import dollars
 from ...registry import Registry
 from ...registry.queries import answers_missing
-from ...registry.records import Episode, Run, Trace, Usage, scoring_of
+from ...registry.records import Episode, Run, Trace, Usage, is_copied, scoring_of
 from ..config.model import EvalConfig
 from ..scorers import Review
 
 
 @dataclass
 class Progress:
-    """Counts what is committed. Tokens and cost include attempts that were superseded."""
+    """Counts what is committed. Tokens and cost include attempts that were superseded, and no copied traces."""
 
     run: Run
     """The run as it started. Once it is closed, as it ended."""
@@ -31,7 +31,7 @@ class Progress:
     """The seconds for which calls are held back by a provider's rate limit."""
     review: Review = field(init=False)
     _without_tokens: str | None = None
-    _without_cost: str | None = None
+    _unknown_cost: str | None = None
 
     def __post_init__(self) -> None:
         self.review = Review(self.run)
@@ -65,16 +65,19 @@ class Progress:
             self.scored += 1
             self.reward_sum += reward
         for trace in episode.traces:
-            for usage in _usages(trace):
+            for usage in () if is_copied(episode.source, trace.source) else _usages(trace):
                 model = trace.agent.model or "the model"
+                tokens = None
                 if usage and usage.input_tokens is not None and usage.output_tokens is not None:
-                    self.tokens = (self.tokens or 0) + usage.input_tokens + usage.output_tokens
+                    tokens = usage.input_tokens + usage.output_tokens
+                    self.tokens = (self.tokens or 0) + tokens
                 else:
                     self._without_tokens = model
                 if usage and usage.cost is not None:
                     self.cost += usage.cost
                 else:
-                    self._without_cost = model
+                    advice = "A reply that was billed had no token counts." if tokens is None else "Give its price."
+                    self._unknown_cost = f"The cost of {model} is unknown, so --max-cost cannot be kept. {advice}"
 
     def over_budget(self, config: EvalConfig) -> str | None:
         """Why the run has to stop, if a limit is reached or cannot be watched."""
@@ -86,8 +89,7 @@ class Progress:
         if config.max_cost is not None:
             if self.cost >= config.max_cost:
                 return f"It cost {dollars(self.cost)}, and --max-cost is {dollars(config.max_cost)}."
-            if self._without_cost:
-                return f"The cost of {self._without_cost} is unknown, so --max-cost cannot be kept. Give its price."
+            return self._unknown_cost
         return None
 
 
