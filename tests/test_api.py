@@ -19,6 +19,7 @@ import runreg.runner
 from runreg import runner
 from runreg.registry import (
     Agent,
+    Call,
     Checkout,
     Episode,
     InputError,
@@ -34,7 +35,7 @@ from runreg.registry import (
     search,
     summarize,
 )
-from runreg.registry.records.keywords import AllEpisodeKeywords, AllTraceKeywords
+from runreg.registry.records.keywords import AllEpisodeKeywords, AllTraceKeywords, CallKeywords
 from runreg.runner import EvalConfig, Rollout, evaluate, rescore, resume
 from runreg.runner.config import keywords
 from runreg.runner.config.declarations import Rule
@@ -51,7 +52,6 @@ EXPORTED = {
 
 UNDOCUMENTED_MODULES = (
     "runreg.registry.maintenance",  # EXEMPT until the docstrings of this package are merged
-    *("runreg.registry.records.base", "runreg.registry.records.trace"),  # EXEMPT until their docstrings are merged
 )
 # These are no part of the stable API, which has only the methods that the manual shows.
 HELPERS = {
@@ -176,6 +176,7 @@ def test_the_keywords_are_the_settings_of_the_config():
 
 
 def test_the_keywords_are_the_fields_of_the_records():
+    assert Call.model_fields.keys() == get_type_hints(CallKeywords).keys()
     assert Trace.model_fields.keys() == get_type_hints(AllTraceKeywords).keys()
     assert Episode.model_fields.keys() == get_type_hints(AllEpisodeKeywords).keys()
 
@@ -198,7 +199,8 @@ Registry.open().start_run("e").episode("t").trace(agnet="judge")
 def test_pyright_refuses_wrong_settings_and_accepts_the_manuals(tmp_path):
     imports = "from runreg.registry import Registry; from runreg.runner import *\n"
     (tmp_path / "mistakes.py").write_text(imports + MISTAKES)
-    examples = [block for page in PAGES for block in blocks(page, "python") if "from runreg.runner import" in block]
+    examples = [block for page in PAGES for block in blocks(page, "python") if "from runreg." in block]
+    examples = [block for block in examples if not re.search(r"(from|import) (braintrust|verifiers)\b", block)]
     assert any("evaluate(" in block for block in examples)
     for number, block in enumerate(examples):
         (tmp_path / f"example{number}.py").write_text(block)

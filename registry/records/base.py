@@ -45,15 +45,34 @@ class Record(BaseModel):
         return self.__dict__ == other.__dict__ or same(self.model_dump(), other.model_dump())
 
     def to_dict(self) -> dict[str, Any]:
-        """The record as files hold it. Fields that are None are left out."""
+        """Return the record as files hold it. Fields that are None are left out.
+
+        Example:
+            assert Env(id="sums").to_dict() == {"id": "sums", "args": {}}
+        """
         return self.__pydantic_serializer__.to_python(self, exclude_none=True)
 
     def to_json(self) -> bytes:
+        """Return the record as the JSON that files hold, in UTF-8.
+
+        Example:
+            line = registry.get_episode(episode_id).to_json()
+        """
         return codec.dumps(self.to_dict())
 
     @classmethod
     def from_dict(cls, fields: object) -> Self:
-        """Validate `fields`, and raise InputError if they do not make this record."""
+        """Make a record from its fields.
+
+        Args:
+            fields: The fields by name, with nested records as objects or as dicts.
+
+        Raises:
+            InputError: A field is unknown or not valid, or the record is of a later format.
+
+        Example:
+            episode = Episode.from_dict({"task": "sums/1", "rewards": {"correct": 1.0}})
+        """
         if (version := as_dict(fields).get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
             require_known_format(version, f"This {cls.__name__.lower()}")
         try:
@@ -64,7 +83,17 @@ class Record(BaseModel):
 
     @classmethod
     def from_json(cls, data: bytes | str) -> Self:
-        """Parse a record from one of a run's files."""
+        """Parse a record from one of a run's files.
+
+        Args:
+            data: The JSON of one record, such as a line of `traces.jsonl`.
+
+        Raises:
+            InputError: The data is not JSON, or does not make this record.
+
+        Example:
+            episode = Episode.from_json('{"task": "sums/1"}')
+        """
         try:
             fields = codec.loads(data)
         except ValueError as error:

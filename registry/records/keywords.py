@@ -1,4 +1,4 @@
-"""The fields of `Episode` and `Trace` as keywords, in every form that their validators take.
+"""The fields of `Episode`, `Trace` and `Call` as keywords, in every form that their validators take.
 
 A type checker sees only the form in which a record keeps a field, and would refuse `Episode(task="sums/1")`.
 `tests/test_api.py` fails if a record has a field that is missing here.
@@ -14,6 +14,20 @@ from .task import Task
 
 _Nested = Record | dict[str, Any]
 """A nested record or its fields. Naming the record's own class would import its module in a circle."""
+
+
+class CallKeywords(TypedDict, total=False):
+    model: str | None
+    message: int | None
+    finish_reason: str | None
+    usage: object
+    started_at: datetime | str | None
+    seconds: float | None
+    retries: int | None
+    error: _Nested | BaseException | str | None
+    prompt_token_ids: list[int] | None
+    shared_tokens: int | None
+    source: Mapping[str, Any] | None
 
 
 class _Shared(TypedDict, total=False):

@@ -1,7 +1,7 @@
 """A trace: one run of one agent, with its messages, model calls and scores."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from pydantic import Field, ModelWrapValidatorHandler, computed_field, model_validator
 
@@ -14,6 +14,9 @@ from .provenance import Agent, Env, RunRef
 from .scores import Scores, validate_scored, weighted_sum
 from .task import Task
 from .usage import Count, Usage
+
+if TYPE_CHECKING:
+    from .keywords import AllTraceKeywords, CallKeywords
 
 
 class Failure(Part):
@@ -58,6 +61,10 @@ class Call(Part):
     shared_tokens: Count | None = None
     """How many leading tokens repeat the previous call's prompt and reply, and so are not stored again."""
     source: Values | None = None
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[CallKeywords]) -> None: ...
 
 
 class TokenContext:
@@ -118,6 +125,10 @@ class Trace(Record):
     source: Values | None = None
     """What the tool that produced the trace recorded, and runreg has no field for."""
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[AllTraceKeywords]) -> None: ...
+
     @model_validator(mode="wrap")
     @classmethod
     def _accept_scores(cls, given: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
@@ -151,7 +162,11 @@ class Trace(Record):
         return [None if parent == NO_PARENT else parent for parent in given]
 
     def branches(self) -> list[list[Message]]:
-        """Each whole conversation, from a root to a leaf. A trace that does not branch has one."""
+        """Return each whole conversation, from a root to a leaf. A trace that does not branch has one.
+
+        Example:
+            last_messages = [branch[-1] for branch in trace.branches()]
+        """
         parents = self.parents()
         result: list[list[Message]] = []
         for leaf in sorted(set(range(len(parents))) - set(parents)):
@@ -164,7 +179,17 @@ class Trace(Record):
         return result
 
     def prompt_token_ids(self, position: int) -> list[int] | None:
-        """The whole prompt of the call at `position`, or None if the server gave no token ids."""
+        """Return the token ids of a call's whole prompt, or None if the server gave no token ids.
+
+        Args:
+            position: The call's position in `calls`.
+
+        Raises:
+            IndexError: The trace has no such call.
+
+        Example:
+            prompts = [trace.prompt_token_ids(position) for position in range(len(trace.calls))]
+        """
         prompt, context = None, list[int]()
         for call in self.calls[: range(len(self.calls))[position] + 1]:
             prompt = None

@@ -372,7 +372,7 @@ def test_a_call_after_the_episode_is_not_sent_and_other_clients_are_refused(run,
         with pytest.raises(InputError, match="openai or the anthropic package, not dict"):
             episode.wrap({})
 
-    with pytest.raises(ConflictError, match="finished"):
+    with pytest.raises(ConflictError, match="has ended"):
         ask(client, "a")
     assert len(server.requests) == 1
 
