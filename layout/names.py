@@ -16,7 +16,11 @@ RUN_ID = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{16}")
 LABELS_FILE = "labels.jsonl"
 LATER_FILES = frozenset({LABELS_FILE, "traces.jsonl.zst", "superseded.jsonl.zst"})
 """Format 1 lacked these, and so let a task's directory have such a name."""
-RUN_FILES = frozenset({"run.json", "config.toml", "traces.jsonl", "superseded.jsonl", "experiment.json", *LATER_FILES})
+LATE_SCORES_FILE = "late+scores.jsonl"
+"""No slug has a `+`, so no release has given a task's directory this name."""
+RUN_FILES = frozenset(
+    {"run.json", "config.toml", "traces.jsonl", "superseded.jsonl", "experiment.json", LATE_SCORES_FILE, *LATER_FILES}
+)
 
 _OUTSIDE_SLUG = re.compile(r"[^A-Za-z0-9._-]+")
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9]|lpt[0-9])(\..*)?", re.IGNORECASE)

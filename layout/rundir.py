@@ -12,7 +12,7 @@ from . import atomic, codec
 from .compression import SUFFIX, zstd
 from .errors import InputError
 from .locks import locked
-from .names import LABELS_FILE, LATER_FILES, artifact_path, task_slug
+from .names import LABELS_FILE, LATE_SCORES_FILE, LATER_FILES, artifact_path, task_slug
 from .reserve import Reserver
 from .root import Root
 
@@ -48,6 +48,7 @@ class RunDirectory:
         self.traces_file = self.path / "traces.jsonl"
         self.superseded_file = self.path / "superseded.jsonl"
         self.labels_file = self.path / LABELS_FILE
+        self.late_scores_file = self.path / LATE_SCORES_FILE
         self.experiment_file = self.path / "experiment.json"
         self.owner_file = root.owner_file(run_id)
         self._lock_file = root.lock_file(run_id)

@@ -102,11 +102,14 @@ def _check_runs(store: Store, root: Root, quarantine: Quarantine, checkup: Check
             )
 
 
+def _is_beyond_repair(run_id: str, checkup: Checkup) -> bool:
+    return any(finding.run_id == run_id and finding.kind in _BEYOND_REPAIR for finding in checkup.findings)
+
+
 def _open_episodes(store: Store, run_id: str, checkup: Checkup) -> Iterator[Finding]:
     with store.read() as connection:
         count = len(open_episodes(connection, run_id))
-    is_damaged = any(finding.run_id == run_id and finding.kind in _BEYOND_REPAIR for finding in checkup.findings)
-    if count and not is_damaged and (run := _load(store, run_id)).status != "running":
+    if count and not _is_beyond_repair(run_id, checkup) and (run := _load(store, run_id)).status != "running":
         detail = f"{count} of its episodes were open when its process died. They are to be recorded as crashed."
         yield Finding("open_episodes", run_id, None, detail, partial(end_crashed_episodes, store, run))
 
@@ -154,7 +157,7 @@ def _check_run(
         return
     check = RunCheck(store, root, run, quarantine, sound_blobs)
     # A look without the lock holds nobody up. What it finds may be a write in progress, so that is looked at again.
-    if run.status != "running" and next(check.findings(), None) is None:
+    if run.status != "running" and not (repair and check.has_late_scores()) and next(check.findings(), None) is None:
         checkup.runs_checked += 1
         return
     may_lock = run.status != "running" and (repair or os.access(root.hidden, os.W_OK))
@@ -164,5 +167,7 @@ def _check_run(
             return
         checkup.runs_checked += 1
         _note(check.findings(), checkup, repair=repair)
+        if repair and check.has_late_scores() and not _is_beyond_repair(run_id, checkup):
+            check.merge_late_scores()
         if repair and check.mirror.directory and check.mirror.directory.path.exists():
             check.mirror.sync()

@@ -18,6 +18,7 @@ from ..errors import InputError, StorageError
 from ..queries import episode_fields, is_archived, load_open_episode, load_run, log_frames, open_episodes
 from ..recording import (
     Labels,
+    LateScores,
     LockedRun,
     Mirror,
     Totals,
@@ -170,8 +171,29 @@ class RunCheck:
         log = self._directory.logs(archived=archived)[0 if superseded else 1]
         if superseded and is_empty:
             yield from self._file(log, None)
-        else:
+        elif archived or self._digest_with_late_scores(log) != expected.hexdigest():
             yield from self._compare(log, expected.hexdigest(), rewrite)
+
+    def _digest_with_late_scores(self, log: Path) -> str | None:
+        """Hash the log as it will be with the late scores that wait beside it. None if none wait, or on damage."""
+        try:
+            with self._directory.late_scores_file.open("rb") as waiting, log.open("rb") as lines:
+                late_scores, digest = LateScores(waiting), hashlib.sha256()
+                for line in lines:
+                    scored = late_scores.applied_to(episode := Episode.from_json(line))
+                    digest.update(line if scored is episode else scored.to_json() + b"\n")
+        except (OSError, InputError, StorageError):
+            return None
+        return digest.hexdigest()
+
+    def has_late_scores(self) -> bool:
+        return self._directory.late_scores_file.exists()
+
+    def merge_late_scores(self) -> None:
+        """Write the waiting late scores into the logs. A damaged line may be a score's only trace, and is kept."""
+        if LateScores.in_file(self._directory.late_scores_file).unreadable:
+            self._quarantine.keep(self._directory.late_scores_file)
+        self.mirror.catch_up()
 
     def _file(self, path: Path, content: bytes | None) -> Iterator[Finding]:
         if content is not None:

@@ -5,6 +5,7 @@ from .attachments import store_attachment
 from .contents import config_bytes, episode_directory, experiment_link, log_lines, own_directory
 from .editor import RunEditor, change_run
 from .journal import Exclusions, Journal, Labels, read_entries
+from .late_scores import LateScores
 from .mirror import Mirror
 from .new_run import local_provenance, runreg_version
 from .open_episode import EpisodeEndedError, OpenEpisode

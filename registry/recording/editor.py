@@ -39,7 +39,7 @@ class RunEditor:
         with self._mirror.lock():
             self._mirror.unarchive()
             episodes, row = self._database.write(amend)
-            self._mirror.amend(episodes, is_closed=row.status != "running")
+            self._mirror.amend(episodes, is_closed=row.status != "running", logs_are_stale=row.log_stale)
         if row.status != "running":
             self._store.rewrites.request(self._run.id, row.log_bytes, self._rewrite_logs)
         return episodes[: len(clean)]

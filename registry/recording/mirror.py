@@ -20,6 +20,7 @@ from ..queries import episode_fields, is_archived, load_run, log_frames, log_siz
 from ..records import Episode, Run
 from .archiving import unarchive_run
 from .contents import EpisodeDirectory, config_bytes, episode_directory, experiment_link, own_directory
+from .late_scores import LateScores, late_scores_line
 from .rows import EncodedEpisode
 
 _episode = episode_rows.c
@@ -119,9 +120,15 @@ class Mirror:
                     self._write_directory(item.directory, item.line)
                 self.directory.append(item.line for item in batch)
 
-    def amend(self, episodes: list[Episode], *, is_closed: bool) -> None:
-        """Write amended episodes' directories. The logs wait for `catch_up`."""
+    def amend(self, episodes: list[Episode], *, is_closed: bool, logs_are_stale: bool) -> None:
+        """Write amended episodes' scores and directories. The logs wait for `catch_up`."""
         with self._after_commit():
+            # A score that is sent again is appended again, since the first writer may have died after its commit.
+            lines = b"".join(late_scores_line(episode) for episode in episodes if episode.revision > 1)
+            if self.directory and lines and logs_are_stale:
+                atomic.append_lines(self.directory.late_scores_file, lines)
+                if is_closed:
+                    atomic.sync(self.directory.late_scores_file)  # `write_run` syncs the file's name
             for episode in episodes:
                 self._write_episode(episode.to_dict(), episode.to_json() + b"\n")
                 if is_closed and self._tree and episode.dir:
@@ -152,7 +159,8 @@ class Mirror:
         if (directory := self.directory) is None:
             return
         size = log_size(self._database, self._run.id)
-        if size is not None and size == directory.traces_size() and not (thorough and self._lacks_files(directory)):
+        is_current = size is not None and size == directory.traces_size() and not directory.late_scores_file.exists()
+        if is_current and not (thorough and self._lacks_files(directory)):
             return
         self.require_no_unknown_episodes()
         archived = is_archived(self._database, self._run.id)
@@ -166,6 +174,8 @@ class Mirror:
                 atomic.write(earlier, chain([first], superseded), durable=True)
             atomic.write(current, content(superseded=False), durable=True)
             self._remove_other_form(directory, archived=archived)
+            if directory.late_scores_file.exists():
+                atomic.remove(directory.late_scores_file)
         self.mark_current(directory)
 
     def _remove_other_form(self, directory: RunDirectory, *, archived: bool) -> None:
@@ -193,20 +203,26 @@ class Mirror:
         return sa.select(*columns).join_from(episode_rows, run_rows).where(run_rows.c.id == self._run.id)
 
     def unknown_episodes(self) -> int:
-        """Count the episodes or late scores that the logs hold beyond the database, as when that is an older copy."""
+        """Count the episodes or late scores that the files hold beyond the database, which may be an older copy."""
         if self.directory is None:
             return 0
-        logged, lines, unknown, newer = self.directory.logged(), 0, 0, 0
-        while batch := dict(islice(logged, 500)):
+        lines, unknown, newer = self._compare_revisions(self.directory.logged())
+        if unknown:  # an id that was merely damaged makes no line too many
+            with self._database.read() as connection:
+                unknown = min(unknown, max(lines - connection.execute(self._of_run(sa.func.count())).scalar_one(), 0))
+        _, _, scored_later = self._compare_revisions(LateScores.in_file(self.directory.late_scores_file).revisions())
+        return unknown + newer + scored_later
+
+    def _compare_revisions(self, written: Iterator[tuple[str, int]]) -> tuple[int, int, int]:
+        """Count the episodes, those that the database lacks, and those that it has at an earlier revision."""
+        lines, unknown, newer = 0, 0, 0
+        while batch := dict(islice(written, 500)):
             revisions = sa.select(_episode.id, _episode.revision).where(_episode.id.in_(batch))
             with self._database.read() as connection:
                 known = connection.execute(revisions).all()
             lines, unknown = lines + len(batch), unknown + len(batch) - len(known)
             newer += sum(batch[row.id] > row.revision for row in known)
-        if unknown:  # an id that was merely damaged makes no line too many
-            with self._database.read() as connection:
-                unknown = min(unknown, max(lines - connection.execute(self._of_run(sa.func.count())).scalar_one(), 0))
-        return unknown + newer
+        return lines, unknown, newer
 
     def require_no_unknown_episodes(self) -> None:
         if unknown := self.unknown_episodes():

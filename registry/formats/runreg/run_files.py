@@ -12,11 +12,13 @@ from typing import BinaryIO, NamedTuple
 
 from ....layout import codec
 from ....layout.compression import SUFFIX, zstd
+from ....layout.names import LATE_SCORES_FILE
 from ....layout.rundir import LINE_START
 from ....layout.scratch import ScratchDatabase
 from ....layout.values import as_dict
 from ...errors import InputError
 from ...ingest import OutsideError, Problem, file_within
+from ...recording import LateScores
 from ...records import Episode, Run
 
 _CURRENT, _SUPERSEDED = "traces.jsonl", "superseded.jsonl"
@@ -59,6 +61,7 @@ class RunFiles:
         self._logs: dict[str, BinaryIO] = {}
         self._unreadable: list[tuple[str | None, Problem]] = []
         self._positions = count(1)
+        self._late_scores = LateScores()
 
     def close(self) -> None:
         for log in self._logs.values():
@@ -71,8 +74,9 @@ class RunFiles:
             create index in_sequence on entries (listed_in, position, id);
             create table given (id primary key);"""
         )
-        # A live writer adds a directory before its line, and replaces superseded.jsonl before traces.jsonl.
-        # In this order, whatever it does meanwhile leaves no gap in what is read.
+        # A live writer adds a directory before its line, replaces superseded.jsonl before traces.jsonl, and removes
+        # the late scores after both. In this order, whatever the writer does meanwhile leaves no gap in what is read.
+        self._read_late_scores()
         for task in _subdirectories(self._directory):
             for name in (f"{task}/{leaf}/{_UNLISTED}" for leaf in _subdirectories(self._directory / task)):
                 if file := self._open(name):
@@ -86,6 +90,16 @@ class RunFiles:
                 self._expand(name)
             self._read_log(index, name)
         return index
+
+    def _read_late_scores(self) -> None:
+        if file := self._open(LATE_SCORES_FILE):
+            with file:
+                self._late_scores = LateScores(file)
+        for number, line in self._late_scores.unreadable:
+            # The next writer ends a line that a killed writer left torn.
+            kind, fault = (Problem, "damaged") if line.endswith(b"}\n") else (TornLine, "cut short")
+            reason = f"This late score is {fault}, and was left out."
+            self._give_up(b"", kind(str(self._directory / LATE_SCORES_FILE), number, reason))
 
     def _expand(self, name: str) -> None:
         """Put a temporary file, in which lines can be sought, in the place of a compressed log."""
@@ -145,7 +159,8 @@ class RunFiles:
 
     def _select(self, condition: str, *values: object) -> Iterator[Entry]:
         query = f"select * from entries where {condition} order by position, id"
-        return map(Entry._make, self._index.rows(query, *values))
+        for entry in map(Entry._make, self._index.rows(query, *values)):
+            yield entry._replace(revision=max(entry.revision, self._late_scores.revision(entry.id)))
 
     def entry(self, episode_id: str | None) -> Entry | None:
         return next(self._select("id = ?", episode_id), None)
@@ -190,9 +205,11 @@ class RunFiles:
     def load(self, entry: Entry) -> Episode:
         if log := self._logs.get(os.fsdecode(entry.file)):
             log.seek(entry.offset)
-            return Episode.from_json(log.readline())
-        path = file_within(self._directory, os.fsdecode(entry.file))
-        return Episode.from_json(path.read_bytes() if path else b"")
+            data = log.readline()
+        else:
+            path = file_within(self._directory, os.fsdecode(entry.file))
+            data = path.read_bytes() if path else b""
+        return self._late_scores.applied_to(Episode.from_json(data))
 
 
 def read_episodes(directory: Path, on_problem: Callable[[Problem], None]) -> Iterator[Episode]:

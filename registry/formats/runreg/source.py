@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ....layout.blobs import digest
-from ....layout.names import LABELS_FILE, artifact_path, run_id_in, slug
+from ....layout.names import LABELS_FILE, LATE_SCORES_FILE, artifact_path, run_id_in, slug
 from ....layout.root import Root
 from ....layout.rundir import log_bytes
 from ....layout.scratch import Scratch
@@ -117,7 +117,7 @@ class StoredRun(Source):
             return True
         if not root or self._files_are_behind or stored != self._run.model_copy(update={"root_id": stored.root_id}):
             return False
-        pairs = [(root.inside(own_directory(stored)) / name, self.path / name) for name in LOGS]
+        pairs = [(root.inside(own_directory(stored)) / name, self.path / name) for name in (*LOGS, LATE_SCORES_FILE)]
         return not self._remarks and all(_is_same_file(*pair) for pair in pairs)
 
     def read(self) -> Iterator[Item | Problem | Note]:
