@@ -12,6 +12,7 @@ from . import atomic, codec
 from .compression import SUFFIX, zstd
 from .errors import InputError
 from .locks import locked
+from .markers import RunMarkers
 from .names import LABELS_FILE, LATE_SCORES_FILE, LATER_FILES, artifact_path, task_slug
 from .reserve import Reserver
 from .root import Root
@@ -51,6 +52,7 @@ class RunDirectory:
         self.late_scores_file = self.path / LATE_SCORES_FILE
         self.experiment_file = self.path / "experiment.json"
         self.owner_file = root.owner_file(run_id)
+        self.markers = RunMarkers(root, run_id)
         self._lock_file = root.lock_file(run_id)
         self._run_id = run_id
         self._reserver = Reserver(run_id)
@@ -99,6 +101,17 @@ class RunDirectory:
         with suppress(OSError):
             os.rmdir(path)
             os.rmdir(os.path.dirname(path))
+
+    def empty_reservations(self) -> list[str]:
+        """Return the episode directories that hold nothing, each as its path from the root."""
+        reserved = (path for path in self.path.glob(f"*/{self._run_id}*") if path.is_dir())
+        return [f"{self.name}/{path.parent.name}/{path.name}" for path in reserved if not any(path.iterdir())]
+
+    def remove_temporary_files(self, episode_dir: str | None = None, *, below: bool = True) -> None:
+        """Remove what killed writers left in the run's directory, or in an episode's. The caller holds the lock."""
+        top = Path(self.episode_path(episode_dir)) if episode_dir else self.path
+        for leftover in list((top.rglob if below else top.glob)(f".*{atomic.TEMPORARY_SUFFIX}")):
+            atomic.remove(leftover)
 
     def episode_path(self, episode_dir: str) -> str:
         pieces = episode_dir.split("/")

@@ -11,7 +11,9 @@ import sqlalchemy as sa
 from ...layout import atomic
 from ...layout.bucket_blobs import BucketBlobs
 from ...layout.locks import locked
+from ...layout.markers import RunMarkers, open_episode_markers
 from ...layout.root import Root
+from ..catalog import RunName, served_runs
 from ..db import artifact_rows, deleted_run_rows, run_rows
 from ..errors import NotFoundError, StorageError
 from ..queries import log_size, open_blobs, stored_run
@@ -23,11 +25,27 @@ from .rebuild import run_directories
 _BATCH = 500
 
 
-def delete_runs(registry: ReadWriter, *runs: atomic.StrPath, dry_run: bool = False) -> list[Run]:
+def delete_runs(registry: ReadWriter, *runs: RunName, dry_run: bool = False) -> list[Run]:
     """Remove the runs' rows and files, and return their records. If any is live or unknown, none is removed.
 
     An adopted tree stays as it is, and so do files in a root that this machine cannot reach. A checkout in this root
     goes with its run.
+
+    Args:
+        registry: The open registry.
+        *runs: Each is a `Run`, a `LiveRun`, or a RUN argument of the command line: an id, its unique start or end,
+            a directory, `latest` or `tag:NAME=VALUE`.
+        dry_run: Return the records, and remove nothing.
+
+    Raises:
+        NotFoundError: No run matches one of `runs`.
+        ConflictError: A run is live.
+        InputError: One of `runs` matches several runs.
+        StorageError: The database failed, or a deleted run's files could not be removed.
+
+    Example:
+        >>> delete_runs(registry, "tag:purpose=smoke")
+        >>> collect_garbage(registry)  # frees the attachments that no other run has
     """
     records = list({record.id: record for record in map(registry.get_run, runs)}.values())
     for record in records:
@@ -66,7 +84,9 @@ def _delete(store: Store, run: Run) -> None:
             with suppress(FileNotFoundError):
                 atomic.rename(trash, directory.path)
             raise
-        directory.owner_file.unlink(missing_ok=True)
+        directory.markers.release()
+        for _, _, marker in open_episode_markers(directory.root, run.id):
+            marker.unlink(missing_ok=True)
         try:
             _remove(trash)
         except OSError as error:
@@ -107,7 +127,20 @@ class Freed:
 def collect_garbage(registry: ReadWriter, *, dry_run: bool = False, take_over: bool = False) -> Freed:
     """Free this root's unreferenced blobs and leftovers, and the database's unused space. Safe beside writers.
 
-    `take_over` declares that no copy of this store needs the blobs in its bucket any longer.
+    Args:
+        registry: The open registry.
+        dry_run: Count the blobs and leftovers that would be freed, and remove none.
+        take_over: Declare that no copy of this store needs the blobs in its bucket any longer.
+
+    Returns:
+        The blobs and bytes that were freed, and the count of blobs that were kept for open runs.
+
+    Raises:
+        StorageError: The root has runs or episodes that the database lacks, so that a rebuild must come first; or the
+            database, the disk or the bucket failed.
+
+    Example:
+        >>> would_free = collect_garbage(registry, dry_run=True).bytes
     """
     store, freed = registry.store, Freed()
     if store.root is None or not store.exists():
@@ -138,7 +171,9 @@ def _unused_since(store: Store, root: Root) -> float:
     for run_id in live_runs(store):
         with suppress(FileNotFoundError):  # another root's run, or one that has put nothing yet
             times.append(root.owner_file(run_id).stat().st_mtime)
-    return min(times)
+    # A client may name its upload after the server that took it has died, and the next server owns the run anew.
+    uploads = (RunMarkers(root, run_id).first_upload() for run_id in served_runs(store))
+    return min(times + [time for time in uploads if time is not None])
 
 
 def _require_complete_database(store: Store, root: Root) -> None:

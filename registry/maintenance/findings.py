@@ -15,6 +15,7 @@ Kind = Literal[
     "database_lost",
     "unclosed_run",
     "open_episodes",
+    "lost_open_episodes",
     "unfinished_archive",
     "unknown_run",
     "unknown_episodes",

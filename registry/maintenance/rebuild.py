@@ -1,7 +1,7 @@
 """Make a lost or corrupt database again from the run files, or give a sound one what only the files have."""
 
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -10,19 +10,22 @@ from typing import Any
 
 from ...layout import atomic, toml
 from ...layout.locks import locked
+from ...layout.markers import open_episode_markers
 from ...layout.names import run_id_in
 from ...layout.root import Root
 from ..db import Database, SqliteFile, registry_info
-from ..errors import ConflictError, DatabaseLostError, InputError, StorageError
+from ..errors import ConflictError, DatabaseLostError, InputError, NotFoundError, StorageError
 from ..formats.runreg import TornLine, read_episodes, read_run
 from ..ingest import Problem
-from ..queries import deleted_runs, episode_fields, root_ids, stored_run
+from ..queries import deleted_runs, episode_fields, root_ids, run_of_episode, run_of_open_episode, stored_run
 from ..recording import Exclusions, Labels, follow_fuller_episodes, restore_run
 from ..recording.archiving import archive_run
 from ..records import Episode, Run, model_fields
 from ..store import Store, describe_owner, is_alive
 from .findings import Checkup, Finding, Quarantine
 from .journals import restore_journal
+
+_MOST_NAMED = 5
 
 
 def run_directories(root: Root) -> Iterator[tuple[str, Path]]:
@@ -64,6 +67,29 @@ def rebuild_store(store: Store, root: Root, quarantine: Quarantine, checkup: Che
             except InputError as error:
                 checkup.findings.append(Finding("unreadable_source", run.id, directory.name, str(error)))
         restore_journal(Exclusions(store.database, root, store.root_id), root, None, quarantine, checkup)
+        _report_lost_open_episodes(store, root, checkup)
+
+
+def _report_lost_open_episodes(store: Store, root: Root, checkup: Checkup) -> None:
+    """Report, once, the episodes that were open in a database which is lost."""
+    lost: defaultdict[str, list[str]] = defaultdict(list)
+    for run_id, episode_id, marker in open_episode_markers(root):
+        with store.read() as connection:
+            if not episode_id or run_of_open_episode(connection, episode_id):  # an empty marker is being written
+                continue
+            try:
+                run_of_episode(connection, episode_id)
+            except NotFoundError:
+                lost[run_id].append(episode_id)
+        marker.unlink(missing_ok=True)
+    for run_id, ids in lost.items():
+        if stored_run(store, run_id):
+            named = ", ".join(sorted(ids)[:_MOST_NAMED]) + (", ..." if len(ids) > _MOST_NAMED else "")
+            detail = (
+                f"{len(ids)} of its episodes were open ({named}). Their steps were in the database alone, and could "
+                "not be brought back. Resume the run to do them again."
+            )
+            checkup.findings.append(Finding("lost_open_episodes", run_id, None, detail))
 
 
 def _run_from_its_episodes(root: Root, run_id: str, directory: Path) -> Run:
@@ -166,7 +192,8 @@ def _is_readable(store: Store, run_id: str) -> bool:
 
 
 def _restore(store: Store, root: Root, run: Run, directory: Path, checkup: Checkup) -> None:
-    run.status = "crashed" if run.status == "running" else run.status
+    was_open = run.status == "running"
+    run.status = "crashed" if was_open else run.status
     problems: list[Problem] = []
 
     def read() -> Iterator[Episode]:
@@ -181,6 +208,11 @@ def _restore(store: Store, root: Root, run: Run, directory: Path, checkup: Check
         if (directory / "traces.jsonl.zst").is_file() and not (directory / "traces.jsonl").exists():
             archive_run(store.database, run.id)
         checkup.repaired.append(Finding("unknown_run", run.id, path, f"{count} episodes were read from its files."))
+        if was_open:  # the markers of its open episodes may have been lost with the database
+            checkup.notes.append(
+                f"The run {run.id} had not closed. A rebuild cannot bring back what was in the database alone: "
+                "open episodes, and spans that were waiting for the rest of their trace."
+            )
         # A torn last line was never acknowledged to be on disk. Any other may be the only trace of an episode.
         checkup.notes += [str(problem) for problem in problems if isinstance(problem, TornLine)]
         unread = (problem for problem in problems if not isinstance(problem, TornLine))

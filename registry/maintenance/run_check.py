@@ -15,7 +15,7 @@ from ...layout.names import artifact_path
 from ...layout.root import Root
 from ...layout.rundir import pretty
 from ..errors import InputError, StorageError
-from ..queries import episode_fields, is_archived, load_open_episode, load_run, log_frames, open_episodes
+from ..queries import episode_fields, is_archived, load_run, log_frames
 from ..recording import (
     Labels,
     LateScores,
@@ -106,18 +106,12 @@ class RunCheck:
         link = experiment_link(run)
         yield from self._file(self._directory.experiment_file, pretty(link) if link else None)
         yield from check_journal(Labels(self._store.database, self._root, run), self._root, run.id, self._quarantine)
-        yield from self._strays(episode_dirs | set(self._open_directories()))
+        yield from self._strays(episode_dirs | set(map(self._directory.episode_path, self.mirror.open_directories())))
 
     def _follow(self, *, archived: bool) -> None:
         for log in self._directory.logs(archived=not archived):
             self._quarantine.keep(log)
         self.mirror.catch_up(thorough=True)
-
-    def _open_directories(self) -> Iterator[str]:
-        with self._store.read() as connection:
-            for row in open_episodes(connection, self._run.id):
-                if (found := load_open_episode(connection, self._run.id, row["id"])) and found.episode.dir:
-                    yield self._directory.episode_path(found.episode.dir)
 
     def _close(self) -> None:
         """Mark the run as crashed. The new epoch keeps out an owner that only seemed dead."""
@@ -129,7 +123,7 @@ class RunCheck:
                 row.update(run, owner=None, epoch=row.epoch + 1)
 
         database.write(mark)
-        self._directory.owner_file.unlink(missing_ok=True)
+        self._directory.markers.release()
 
     def _set_totals(self, totals: Totals) -> None:
         def save(connection: sa.Connection) -> None:

@@ -10,6 +10,7 @@ from ...layout import codec
 from ..db import Database
 from ..errors import InputError, MirrorError, RunregError
 from ..queries import failed_rollouts
+from ..queries.logs import rollouts_failed_after
 from ..records import Episode, Fields, Run, Secrets
 from .commit import already_stored, delete_events, insert_episodes, insert_events
 from .mirror import Mirror
@@ -69,6 +70,9 @@ class Appender:
         self._queued_bytes = 0
         self._flushing = threading.Lock()
         self._numbers = RolloutNumbers()
+        self._marked_open: set[str] = set()
+        self._failed: dict[int, set[int]] = {}
+        """After `retry_failed`: the failed rollouts of each slot, from which `_numbers` takes."""
 
     def submit(self, stamped: Sequence[Fields], ends: Sequence[str] = ()) -> Submission:
         """Give stamped episodes their directories, encode them, and queue them. Refuse all if one cannot be stored.
@@ -81,7 +85,7 @@ class Appender:
             for episode in stamped:
                 items.append(self._encode(episode))
         except BaseException:
-            self._release_directories(items)
+            self._release(items)
             raise
         self._queue[submission := Submission(self, tuple(items), (), ends)] = None
         return submission
@@ -96,7 +100,12 @@ class Appender:
             fields["dir"] = self._mirror.reserve(fields["task"]["id"])
         slot = slot_of_episode(self._run, fields)
         rollout = self._numbers.to_take(slot, fields.get("rollout"))
-        item = encode(self._run, fields, slot, (self._numbers.expect(slot, rollout), None), is_plain_json=is_plain_json)
+        placement = (self._numbers.expect(slot, rollout), None)
+        try:
+            item = encode(self._run, fields, slot, placement, is_plain_json=is_plain_json)
+        except BaseException:
+            self._give_back_rollout(slot, fields.get("rollout"), rollout)
+            raise
         item.rollout = rollout
         self._queued_bytes += len(item.line)
         return item
@@ -120,10 +129,22 @@ class Appender:
         with self._flushing:
             self._flush()
 
-    def retry_failed(self) -> None:
-        """From now on, an episode without a rollout number takes the place of a failed episode of its task."""
+    def retry_failed(self, up_to: int | None = None) -> None:
+        """From now on, an episode without a rollout number takes the place of a failed episode of its task.
+
+        `up_to` goes on with a resume that began when the run's last episode had this number: later failures stay.
+        """
         with self._database.read() as connection:
-            self._numbers.retry(failed_rollouts(connection, self._run.id))
+            failed = failed_rollouts(connection, self._run.id)
+            for slot, rollout in () if up_to is None else rollouts_failed_after(connection, self._run.id, up_to):
+                failed.get(slot, set()).discard(rollout)
+        self._failed = failed
+        self._numbers.retry(failed)
+
+    def _give_back_rollout(self, slot: int, named: int | None, taken: int | None) -> None:
+        """Leave the failed rollout that an episode has taken, and will not fill, to the next episode of its task."""
+        if named is None and taken is not None:
+            self._failed.get(slot, set()).add(taken)
 
     def rollout_for(self, stamped: Fields) -> int | None:
         """Return the rollout that an episode names or, after `retry_failed`, the failed rollout that it takes over."""
@@ -157,12 +178,13 @@ class Appender:
 
     def _commit(self, batch: list[Submission]) -> None:
         items = [item for submission in batch for item in submission.items]
+        ended = [episode_id for submission in batch for episode_id in submission.ends]
 
         def insert(connection: sa.Connection) -> dict[str, Episode]:
             row = LockedRun(self._database, connection, self._run.id)
             self._ownership.require_held(row)
             insert_events(row, [event for submission in batch for event in submission.events])
-            if ended := [episode_id for submission in batch for episode_id in submission.ends]:
+            if ended:
                 delete_events(row, ended)
             return insert_episodes(row, items, self._numbers.last_rollouts(row.last_episode, items)) if items else {}
 
@@ -186,10 +208,17 @@ class Appender:
             if not item.is_inserted:
                 if item.directory and item.directory.name != stored[item.id].dir:
                     self._mirror.release(item.directory.name)
+                if item.rollout != stored[item.id].rollout:
+                    self._give_back_rollout(item.slot, item.named_rollout, item.rollout)
                 item.line = stored[item.id].to_json()
         self._numbers.committed(inserted := [item for item in items if item.is_inserted])
+        unmarked = {event.episode_id for submission in batch for event in submission.events} - self._marked_open
+        self._mirror.mark_open(unmarked)
+        self._marked_open.update(unmarked)
+        self._marked_open.difference_update(ended)
         try:
             self._mirror.add(inserted)
+            self._mirror.mark_ended(ended)
         except MirrorError as error:
             self._give_outcome(batch, error)
         else:
@@ -197,11 +226,13 @@ class Appender:
 
     def _refuse(self, batch: list[Submission], error: RunregError) -> None:
         for submission in batch:
-            self._release_directories(submission.items)
+            self._release(submission.items)
         self._give_outcome(batch, error)
 
-    def _release_directories(self, items: Iterable[EncodedEpisode]) -> None:
+    def _release(self, items: Iterable[EncodedEpisode]) -> None:
+        """Give back the directories and the failed rollouts of episodes that were refused."""
         for item in items:
+            self._give_back_rollout(item.slot, item.named_rollout, item.rollout)
             self._mirror.release(item.directory and item.directory.name)
 
     def _give_outcome(self, batch: list[Submission], failure: RunregError | None) -> None:

@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -15,8 +15,8 @@ from ...layout import atomic, codec
 from ...layout.root import Root
 from ...layout.rundir import RunDirectory, pretty
 from ..db import Database, episode_rows, run_rows
-from ..errors import MirrorError, StorageError
-from ..queries import episode_fields, is_archived, load_run, log_frames, log_size
+from ..errors import InputError, MirrorError, StorageError
+from ..queries import episode_fields, is_archived, load_open_episode, load_run, log_frames, log_size, open_episodes
 from ..records import Episode, Run
 from .archiving import unarchive_run
 from .contents import EpisodeDirectory, config_bytes, episode_directory, experiment_link, own_directory
@@ -90,7 +90,7 @@ class Mirror:
         if self.directory:
             self.write_run()
             with self._after_commit():
-                self.directory.owner_file.unlink(missing_ok=True)
+                self.directory.markers.release()
 
     def finish_closing(self) -> None:
         """Do what is left if the run's owner died just after the commit that ended it. Takes the lock itself."""
@@ -99,7 +99,62 @@ class Mirror:
                 with self._database.read() as connection:
                     has_ended = load_run(connection, self._run.id, as_stored=True).status != "running"
                 if has_ended:
+                    with self._after_commit():
+                        self.directory.remove_temporary_files()
                     self.close()
+
+    def finish_scoring(self) -> None:
+        """Do what is left if a process died after it scored an episode of the closed run. Takes the lock itself."""
+        with self.lock():
+            self.write_run()
+            self.catch_up()
+
+    def leftovers(self) -> list[str] | None:
+        """Return the empty episode directories, if the run's last owner has not closed the run. Else return None."""
+        if self.directory is None or not self.directory.owner_file.exists():
+            return None
+        with self._before_commit():
+            return self._tree.empty_reservations() if self._tree else []
+
+    def remove_leftovers(self, reserved: list[str]) -> None:
+        """After `catch_up`, remove temporary files, and those reserved directories that no episode has come to use."""
+        if self.directory:
+            with self._after_commit():
+                self.directory.remove_temporary_files()
+            for episode_dir in set(reserved).difference(self.open_directories() if reserved else ()):
+                with suppress(InputError):  # a directory that runreg did not make
+                    self.release(episode_dir)
+
+    def open_directories(self) -> Iterator[str]:
+        """Yield the directories that open episodes have reserved."""
+        with self._database.read() as connection:
+            for row in open_episodes(connection, self._run.id):
+                if (found := load_open_episode(connection, self._run.id, row["id"])) and found.episode.dir:
+                    yield found.episode.dir
+
+    def mark_open(self, episode_ids: Iterable[str]) -> None:
+        """Note the episodes that are open in the database. Needs no lock."""
+        if self.directory:
+            for episode_id in episode_ids:
+                self.directory.markers.note_open(episode_id)
+
+    def mark_ended(self, episode_ids: Iterable[str]) -> None:
+        """Note the episodes that were open and are in the files. Needs no lock."""
+        if self.directory:
+            for episode_id in episode_ids:
+                self.directory.markers.note_ended(episode_id)
+
+    def mark_upload(self) -> None:
+        """Keep `gc` from the blobs that are stored from now on, until the run closes. Needs no lock."""
+        if self.directory:
+            with self._before_commit():
+                self.directory.markers.note_upload()
+
+    def mark_resumed(self, last_episode: int) -> None:
+        """Tell the next server that a client has resumed the run, and after which episode. Needs no lock."""
+        if self.directory:
+            with self._before_commit():
+                self.directory.markers.note_resume(last_episode)
 
     def write_run(self) -> None:
         """Write `run.json` and `experiment.json` from the database."""
@@ -139,6 +194,8 @@ class Mirror:
     def _write_episode(self, fields: dict[str, Any], line: bytes) -> None:
         if self._tree and "dir" in fields:
             self._write_directory(episode_directory(self._run, fields), line)
+            if fields["revision"] > 1:  # a process may have died as it scored the episode
+                self._tree.remove_temporary_files(fields["dir"])
 
     def _write_directory(self, directory: EpisodeDirectory | None, line: bytes) -> None:
         if self._tree and directory:
@@ -168,6 +225,7 @@ class Mirror:
         with self._after_commit():
             if not directory.config_file.exists():
                 directory.create(config_bytes(self._run))
+            directory.remove_temporary_files(below=False)
             earlier, current = directory.logs(archived=archived)
             # Earlier attempts first: a crash in between then leaves them in both files, not in neither.
             if first := next(superseded := content(superseded=True), None):
@@ -182,8 +240,7 @@ class Mirror:
         """Finish archiving the run, or undoing that. The logs go last: while they are there, it is not finished."""
         if not (logs := [path for path in directory.logs(archived=not archived) if path.is_file()]):
             return
-        for leftover in list(directory.path.rglob(f".*{atomic.TEMPORARY_SUFFIX}")):  # of a try that was killed
-            atomic.remove(leftover)
+        directory.remove_temporary_files()
         for fields in episode_fields(self._database, self._run.id, superseded=None) if archived and self._tree else ():
             if "dir" in fields:
                 own = ["metadata.json", "episode.json"]

@@ -85,11 +85,15 @@ class Ownership:
             return row.epoch + 1
 
         self._mirror.require_no_unknown_episodes()
+        # Listed before the new epoch begins, so that no directory is among them that a writer may yet commit.
+        leftovers = self._mirror.leftovers()
         self._own(claim, self._database.write(reopen))
         with self._mirror.lock():
             self._mirror.unarchive()
             self._mirror.open(claim)
             self._mirror.catch_up(thorough=True)
+            if leftovers is not None:
+                self._mirror.remove_leftovers(leftovers)
 
     def join(self) -> None:
         """Write beside the run's present owner, for as long as the owner keeps the run open."""

@@ -12,6 +12,7 @@ from ..catalog import served_runs
 from ..errors import ConflictError, NotFoundError, RunregError, StorageError
 from ..formats import otel
 from ..live import LiveRun
+from ..queries.logs import closed_with_stale_logs, last_episode
 from ..recording import CRASHED, OpenEpisode, RunClosedError, RunWriter, end_open_episodes, open_episode_ids
 from ..records import Run, Secrets, Status
 from ..registry import Registry
@@ -57,6 +58,19 @@ class Held:
             return episode
 
 
+def _go_on_with_resume(writer: RunWriter) -> None:
+    """If a client had resumed the run, let new episodes take over the failed rollouts that are still not done again."""
+    directory = writer.mirror.directory
+    if directory is None or (resumed_after := directory.markers.resumed_after()) is None:
+        return
+    writer.appender.retry_failed(up_to=resumed_after)
+    for episode_id in open_episode_ids(writer):
+        if (found := OpenEpisode.load(writer, episode_id)) and found.episode.rollout is not None:
+            head = found.episode.model_copy(update={"traces": [], "artifacts": []})
+            if head.task.id or head.task.prompt:  # the open episode has taken its rollout already
+                writer.appender.rollout_for(writer.stamper.stamp(head, ended_now=False))
+
+
 class HeldRuns:
     """The runs that one server owns, by id. Threads may share it.
 
@@ -88,9 +102,10 @@ class HeldRuns:
         for run_id, has_crashed in served_runs(store, root_id=store.root_id).items() if store.root_id else ():
             try:
                 if has_crashed:
-                    self._reopen(run_id)
+                    self._go_on(run_id)
             except RunregError as error:
                 log.warning("The run %s cannot go on. %s", run_id, error)
+        self._finish_files_of_closed_runs()
         has_ended = threading.Event()
 
         def watch() -> None:
@@ -106,6 +121,23 @@ class HeldRuns:
             yield
         finally:
             has_ended.set()
+
+    def _finish_files_of_closed_runs(self) -> None:
+        """Write the files that an earlier server was killed over, as it closed a run or scored a closed one."""
+        registry = self._registry()
+        store = registry.store
+        if store.root is None or store.root_id is None:
+            return
+        stale = closed_with_stale_logs(store, store.root_id)
+        owned = [path.stem for path in store.root.owner_file("any").parent.glob("*.owner")]
+        for run_id in {*stale, *owned}:
+            try:
+                mirror = RunWriter(store, registry.get_run(run_id)).mirror
+                mirror.finish_closing()
+                if run_id in stale:
+                    mirror.finish_scoring()
+            except RunregError as error:
+                log.warning("The files of the run %s could not be brought up to date. %s", run_id, error)
 
     def start(self, fields: dict[str, Any]) -> str:
         writer = RunWriter.for_new_run(self._registry().store, fields, self._secrets)
@@ -125,6 +157,7 @@ class HeldRuns:
                 end_open_episodes(held.live.writer, CRASHED)
                 if retry_failed:
                     held.live.writer.appender.retry_failed()
+                    held.live.writer.mirror.mark_resumed(last_episode(self._registry().store, run_id))
             finally:
                 self._hold_open(held.live)
 
@@ -178,12 +211,28 @@ class HeldRuns:
                 f"Another server has the run {run_id} open. Nothing was changed. Send the request there, or, if that "
                 "one has stopped, send it again in a minute."
             )
-        self._reopen(run_id)
+        self._go_on(run_id)
+
+    def _writer(self, run_id: str) -> RunWriter:
+        registry = self._registry()
+        return RunWriter.for_stored_run(registry.store, registry.get_run(run_id), self._secrets)
 
     def _reopen(self, run_id: str) -> None:
-        registry = self._registry()
-        writer = RunWriter.for_stored_run(registry.store, registry.get_run(run_id), self._secrets)
+        writer = self._writer(run_id)
         self._hold(writer, lambda: writer.ownership.take_over(served=True))
+
+    def _go_on(self, run_id: str) -> None:
+        """Own a run that a dead server left open, so that its clients notice no change."""
+        writer = self._writer(run_id)
+
+        def take_over() -> None:
+            try:
+                writer.ownership.take_over(served=True)
+            finally:
+                if writer.ownership.is_open:
+                    _go_on_with_resume(writer)
+
+        self._hold(writer, take_over)
 
     def _hold(self, writer: RunWriter, open_: Callable[[], None]) -> None:
         try:

@@ -71,6 +71,7 @@ class RemoteRuns:
             if ended.run.status != status:
                 raise
             # A server that died in the middle of the first request may not have written `run.json`.
+            RunWriter(self._registry().store, ended.run).mirror.finish_closing()
             return change_run(self._registry().store, ended.run.id, lambda _: {})
         return self._registry().get_run(run_id)
 
@@ -91,6 +92,7 @@ class RemoteRuns:
     def put_blob(self, run: str, name: str, data: bytes, media_type: str | None) -> Artifact:
         """Store content, and return the artifact by which an episode can name it."""
         with self._using(run) as held:
+            held.live.writer.mirror.mark_upload()
             return store_attachment(held.live.writer.blobs, name, data, media_type)
 
     def open_episode(self, run: str, fields: Any) -> str:

@@ -8,16 +8,16 @@ from contextlib import suppress
 
 import pytest
 
-from runreg.registry import delete_runs
+from runreg.registry import collect_garbage, delete_runs
 
 from support.api import episode, serving, started
-from support.server_crashes import NO_ANSWER, Harness, doomed_server, finish_and_check, work_together
+from support.server_crashes import NO_ANSWER, Grader, Harness, doomed_server, finish_and_check, rebuilt, work_together
 
 
-def orphan(place):
+def orphan(place, **fields):
     """Start a run, kill its server, and return its path."""
     with doomed_server(place) as (_, api):
-        return api.start()
+        return api.start(**fields)
 
 
 def test_a_run_goes_on_after_the_command_is_stopped_and_started_again(sqlite_place):
@@ -63,6 +63,7 @@ def test_a_kill_at_any_step_from_taking_over_to_finishing_loses_nothing(place, s
                 harness.work(api, rounds=1)
                 is_finished = harness.rounds and api.post(f"{run}/finish")
         with place.open() as registry:
+            collect_garbage(registry)
             harness.check(registry)
             finish_and_check(place, run, [harness])
             delete_runs(registry, "latest")
@@ -71,16 +72,24 @@ def test_a_kill_at_any_step_from_taking_over_to_finishing_loses_nothing(place, s
     assert step > 20
 
 
-def kill_at_random(place, seeds):
-    run = orphan(place)
+def closed_run(place):
+    """Record a packed run, and return a client that scores its episodes."""
+    with place.open() as registry, registry.start_run("closed", layout="packed") as run:
+        return Grader(f"/api/runs/{run.id}", [run.record(episode()).id for _ in range(5)])
+
+
+def kill_at_random(place, seeds, scratch, layout):
+    grader, run = closed_run(place), orphan(place, layout=layout)
     harnesses = [Harness(run, f"client{seeds[0]}.{number}") for number in range(3)]
 
     def answers():
-        return sum(harness.answers for harness in harnesses)
+        return sum(harness.answers for harness in (*harnesses, grader))
 
     for seed in seeds:
         chance = random.Random(seed)
         with doomed_server(place) as (process, api):
+            with place.open() as registry:
+                collect_garbage(registry)
 
             def kill(process=process, chance=chance):
                 goal, deadline = answers() + chance.randint(1, 12), time.monotonic() + 30
@@ -89,22 +98,24 @@ def kill_at_random(place, seeds):
                 time.sleep(chance.uniform(0, 0.02))
                 process.kill()
 
-            work_together(api, harnesses, kill)
-        with place.open() as registry:
-            for harness in harnesses:
+            work_together(api, [*harnesses, grader], kill)
+        with place.open() as registry, rebuilt(place, scratch / "rebuilt") as from_files:
+            collect_garbage(registry)
+            for harness in (*harnesses, grader):
                 harness.check(registry)
+                harness.check_recorded(from_files)
     finish_and_check(place, run, harnesses)
     assert answers() >= len(seeds)
     print(f"{answers()} requests were acknowledged between {len(seeds)} kills")
 
 
 @pytest.mark.slow
-def test_a_kill_at_a_random_moment_loses_nothing(place):
-    kill_at_random(place, range(2))
+def test_a_kill_at_a_random_moment_loses_nothing(place, tmp_path):
+    kill_at_random(place, range(2), tmp_path, "packed")
 
 
 @pytest.mark.soak
 @pytest.mark.parametrize("part", range(10))
-def test_a_thousand_kills_lose_nothing(place, part):
+def test_a_thousand_kills_lose_nothing(place, part, tmp_path):
     first = 1000 * bool(place.db) + 50 * part
-    kill_at_random(place, range(first, first + 50))
+    kill_at_random(place, range(first, first + 50), tmp_path, "packed" if part % 2 else "tree")

@@ -1,6 +1,7 @@
 """`runs serve` in a real process that is killed, with clients that go on, and what must be true meanwhile."""
 
 import http.client
+import shutil
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,10 +10,11 @@ from unittest import mock
 
 from runreg import cli
 from runreg.registry import doctor
+from runreg.registry.store import rewrites
 
 from support.api import TOKEN, Client, episode
 from support.crashes import die_at_step, processes
-from support.stores import assert_one_identity
+from support.stores import Place, assert_one_identity
 
 STEPS = ["one", "two", "three", "four"]
 NO_ANSWER = (OSError, http.client.HTTPException)
@@ -21,6 +23,7 @@ NO_ANSWER = (OSError, http.client.HTTPException)
 def _serve(place, pipe, step):
     if step:
         die_at_step(step)
+    rewrites.SMALL_BYTES = 0  # so that late scores wait for the rewrite of a log, as those of a large run do
     store = ["--root", str(place.root), *(("--db", place.db) if place.db else ())]
     sys.argv = ["runs", "serve", "--port", "0", "--token", TOKEN, *store]
     with mock.patch.multiple("runreg.cli.render.output", line=pipe.send, note=mock.DEFAULT):
@@ -85,13 +88,16 @@ class Harness:
 
     def check(self, registry):
         """Everything that was acknowledged is in the store, whether or not a server is running."""
-        for episode_id, reward in self.recorded.items():
-            assert registry.get_episode(episode_id).reward == reward
-            assert registry.read_artifact(episode_id, "shot.png") == episode_id.rpartition("-")[0].encode()
+        self.check_recorded(registry)
         for episode_id, acknowledged in self.appended.items():
             traces = registry.find(episode_id).traces
             texts = [message.text for trace in traces for message in trace.messages]
             assert texts in (acknowledged, STEPS[: len(acknowledged) + 1])  # one more may have lost only its answer
+
+    def check_recorded(self, registry):
+        for episode_id, reward in self.recorded.items():
+            assert registry.get_episode(episode_id).reward == reward
+            assert registry.read_artifact(episode_id, "shot.png") == episode_id.rpartition("-")[0].encode()
 
 
 def work_together(api, harnesses, meanwhile):
@@ -117,6 +123,39 @@ def finish_and_check(place, run, harnesses):
             harness.check(registry)
             own = [item for item in stored if item.task.id == harness.name]
             assert [(item.rollout, item.id) for item in own] == list(enumerate(harness.recorded))
-    left = doctor(place.root, place.db, repair=True)
-    assert left.findings == []
-    assert {finding.kind for finding in left.repaired} <= {"stray_file"}
+    assert doctor(place.root, place.db).findings == []
+
+
+class Grader(Harness):
+    """A client that gives the episodes of a closed run one late score after another."""
+
+    def __init__(self, run, episode_ids):
+        self._episode_ids = episode_ids
+        self.scores = set()
+        """The episode and the name of each score that was acknowledged."""
+        super().__init__(run, "grader")
+
+    def _script(self):
+        while True:
+            for episode_id in self._episode_ids:
+                yield f"/api/episodes/{episode_id}/scores", {"rewards": {(name := f"late{self.rounds}"): 1}}
+                self.scores.add((episode_id, name))
+            self.rounds += 1
+
+    def check(self, registry):
+        stored = {(item.id, name) for item in registry.episodes(self.run.rpartition("/")[2]) for name in item.rewards}
+        assert self.scores <= stored
+
+    check_recorded = check
+
+
+@contextmanager
+def rebuilt(place, directory):
+    """Open a store that is rebuilt from a copy of the root's files, as after the loss of its database."""
+    shutil.copytree(place.root, directory, ignore=shutil.ignore_patterns("registry.db*", "store.json", "*.owner"))
+    try:
+        assert {finding.kind for finding in doctor(directory, rebuild=True).findings} <= {"lost_open_episodes"}
+        with Place(directory).open() as registry:
+            yield registry
+    finally:
+        shutil.rmtree(directory)
