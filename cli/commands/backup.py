@@ -1,5 +1,7 @@
 """`runs backup`."""
 
+import signal
+import sys
 from dataclasses import asdict
 from typing import Annotated
 
@@ -20,9 +22,14 @@ def backup(
     """Take a consistent copy, also while runs are being written."""
     from ...registry.store import Store
 
-    # `Registry.open` would upgrade the store, and a backup is the way back from an upgrade.
-    with api.Registry(Store.locate(root, db)) as registry:
-        done = api.backup(registry, path)
+    # As an exception, SIGTERM lets the backup remove its working copy.
+    earlier_handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        # `Registry.open` would upgrade the store, and a backup is the way back from an upgrade.
+        with api.Registry(Store.locate(root, db)) as registry:
+            done = api.backup(registry, path)
+    finally:
+        signal.signal(signal.SIGTERM, earlier_handler)
     if as_json:
         output.json(asdict(done))
     else:

@@ -4,14 +4,17 @@ import logging
 import os
 import shutil
 import socket
-from contextlib import closing
+from collections.abc import Generator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import sqlalchemy as sa
 
 from ... import migrations
-from ...layout import atomic
+from ...layout import atomic, locks
 from ...layout.blobs import Blobs
+from ...layout.bucket import BucketError
 from ...layout.root import Root, absolute
 from ..db import SqliteFile, artifact_rows, root_rows, run_rows, tables
 from ..errors import InputError, StorageError
@@ -21,6 +24,7 @@ from ..records import Run
 from ..store import Store, copy_rows, format_of
 
 DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3")
+_WORKING_SUFFIX = f".backup{atomic.TEMPORARY_SUFFIX}"
 log = logging.getLogger("runreg")
 
 
@@ -32,13 +36,28 @@ class Backup:
     runs_without_files: list[str] = field(default_factory=list[str])
     """Their root is on another host, and has no bucket. The copy has their records, but not their attachments."""
     missing: list[str] = field(default_factory=list[str])
-    """Attachments that the store itself has lost, or whose bucket cannot be read."""
+    """Attachments that the store itself has lost, or that lie in another root's bucket which cannot be read."""
 
 
 def backup(registry: ReadWriter, path: atomic.StrPath) -> Backup:
     """Write a whole store, on SQLite, to the new directory `path`; or only the database, if `path` ends in `.db`.
 
     A store that has not been opened yet is not upgraded, and its backup keeps its format.
+
+    Args:
+        registry: The registry to copy. Its runs may be live, and are `interrupted` in the copy.
+        path: A directory that is new or empty, or a new file that ends in `.db`, `.sqlite` or `.sqlite3`.
+
+    Returns:
+        The counts of runs and episodes, and the attachments that the copy lacks, in `missing`.
+
+    Raises:
+        InputError: There is no registry yet, or `path` is taken.
+        StorageError: The store or its bucket could not be read, or the copy could not be written. No copy is left.
+
+    Example:
+        >>> done = backup(registry, "../backup")
+        >>> assert not done.missing
     """
     source, target = registry.store, absolute(path)
     if (identity := source.identity()) is None:
@@ -46,32 +65,64 @@ def backup(registry: ReadWriter, path: atomic.StrPath) -> Backup:
     if os.path.lexists(target) and not (target.is_dir() and not any(target.iterdir())):
         raise InputError(f"{target} exists already, and a backup overwrites nothing. Name a new path.")
     result = Backup(str(target))
-    # Under another name until it is whole, so that a backup that exists is one that can be trusted.
-    root = Root(target.with_name(f".{target.name}.{os.urandom(4).hex()}{atomic.TEMPORARY_SUFFIX}"))
     only_database = target.suffix.lower() in DATABASE_SUFFIXES
     try:
-        with closing(Store(root, SqliteFile(root.database_file))) as copy:
-            copy_rows(source.database, identity.revision, copy.database, identity.revision)
-            copy.database.label = copy.label = f"a working copy of {source.label}"
-            copy.check()
-            runs = _settle_runs(source, copy, root, result, only_database=only_database)
-            for run, origin, blobs in () if only_database else runs:
-                _copy_files(origin, blobs, copy, root, run, result)
-            if not only_database:
-                _gather_exclusions(copy, root)
-        if identity.revision != migrations.HEAD:
-            _return_to_revision(root, identity.revision)
-            log.info("The store and its backup keep schema %s. `runs db upgrade` upgrades a store.", identity.revision)
-        atomic.sync_tree(root.path)
-        if target.is_dir() and not only_database:  # Windows renames onto no directory, not even an empty one
-            target.rmdir()
-        atomic.rename(root.database_file if only_database else root.path, target)
-        atomic.sync(target.parent)
+        # Under another name until it is whole, so that a backup that exists is one that can be trusted.
+        with _working_root(target) as root:
+            _write_copy(source, identity.revision, root, result, only_database=only_database)
+            atomic.sync_tree(root.path)
+            if target.is_dir() and not only_database:  # Windows renames onto no directory, not even an empty one
+                target.rmdir()
+            atomic.rename(whole := root.database_file if only_database else root.path, target)
+            try:
+                atomic.sync(target.parent)
+            except OSError:
+                atomic.rename(target, whole)
+                raise
     except OSError as error:
         raise StorageError(f"Could not write the backup {target}: {error}. The store is unharmed.") from error
-    finally:
-        shutil.rmtree(root.path, ignore_errors=True)
     return result
+
+
+@contextmanager
+def _working_root(target: Path) -> Generator[Root]:
+    """Give a root beside `target` that is removed afterwards. First remove those of backups that were killed."""
+    for abandoned in list(target.parent.glob(f".*{_WORKING_SUFFIX}")):
+        with suppress(OSError), ExitStack() as release:  # another user's is not ours to remove
+            if locks.take(abandoned / "lock", release, 0):
+                shutil.rmtree(abandoned / "copy", ignore_errors=True)
+                release.close()  # Windows removes no file that is open
+                shutil.rmtree(abandoned)
+    directory = target.with_name(f".{target.name}.{os.urandom(4).hex()}{_WORKING_SUFFIX}")
+    try:
+        atomic.make_directory(directory)
+        with locks.locked(directory / "lock"):
+            yield Root(directory / "copy")
+    finally:
+        shutil.rmtree(directory, ignore_errors=True)
+
+
+def _write_copy(source: Store, revision: str, root: Root, result: Backup, *, only_database: bool) -> None:
+    with closing(Store(root, SqliteFile(root.database_file))) as copy:
+        copy_rows(source.database, revision, copy.database, revision)
+        copy.database.label = copy.label = f"a working copy of {source.label}"
+        copy.check()
+        runs = _settle_runs(source, copy, root, result, only_database=only_database)
+        for run, origin, blobs in () if only_database else runs:
+            _copy_files(origin, blobs, copy, root, run, result, is_own=origin is source.root)
+        if not only_database:
+            _gather_exclusions(copy, root)
+    _require_checkpointed(root.database_file)
+    if revision != migrations.HEAD:
+        _return_to_revision(root, revision)
+        _require_checkpointed(root.database_file)
+        log.info("The store and its backup keep schema %s. `runs db upgrade` upgrades a store.", revision)
+
+
+def _require_checkpointed(database: Path) -> None:
+    """Refuse a closed database that still has commits in its WAL. SQLite reports no failure of its last checkpoint."""
+    if (wal := Path(f"{database}-wal")).exists() and wal.stat().st_size:
+        raise OSError("SQLite could not finish writing the copy's database, as when the disk is full")
 
 
 def _return_to_revision(root: Root, revision: str) -> None:
@@ -129,7 +180,9 @@ def _settle_runs(
     return settled
 
 
-def _copy_files(origin: Root | None, blobs: Blobs, copy: Store, root: Root, run: Run, result: Backup) -> None:
+def _copy_files(
+    origin: Root | None, blobs: Blobs, copy: Store, root: Root, run: Run, result: Backup, *, is_own: bool
+) -> None:
     of_run = sa.select(artifact_rows.c.sha256, artifact_rows.c.path).distinct()
     of_run = of_run.where(artifact_rows.c.run == run_rows.c.run, run_rows.c.id == run.id)
     with copy.read() as connection:
@@ -144,6 +197,8 @@ def _copy_files(origin: Root | None, blobs: Blobs, copy: Store, root: Root, run:
         try:
             data = origin.inside(adopted).read_bytes() if origin and adopted else blobs.get(sha256)
         except (StorageError, OSError) as error:
+            if is_own and isinstance(error, BucketError):  # the store has the attachment, so the copy would be partial
+                raise BucketError(f"{error} No backup was written.") from error
             if (missing := f"{run.id}: {error}") not in result.missing[-1:]:
                 result.missing.append(missing)
             continue

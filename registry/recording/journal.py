@@ -68,6 +68,14 @@ class Journal(ABC, Generic[_E]):
         """Match the entries of which only the newest counts."""
 
     @abstractmethod
+    def _subject(self, entry: _E) -> tuple[str | None, str]:
+        """Return what an entry has in common with its rivals."""
+
+    def _repeats(self, entry: _E, stored: _E) -> bool:
+        made_up = {"id", "created_at", "format_version"}
+        return entry.model_dump(exclude=made_up) == stored.model_dump(exclude=made_up)
+
+    @abstractmethod
     def _row(self, connection: sa.Connection, entry: _E, **values: Any) -> Row | None:
         """Make an entry's row, or None if the database lacks what it is about."""
 
@@ -79,15 +87,23 @@ class Journal(ABC, Generic[_E]):
         return journal_lines(self._database, self._table, self._scope)
 
     def add(self, entries: Sequence[_E]) -> None:
-        """Commit new entries, all or none, and mirror them. Each outranks those before it, whatever the clocks say."""
+        """Commit new entries, all or none, and mirror them. Each outranks those before it, whatever the clocks say.
+
+        An entry that only repeats the one which counts was sent again. It becomes that entry, and adds nothing.
+        """
 
         def insert(connection: sa.Connection) -> bytes:
             self._lock(connection)
+            changed: set[tuple[str | None, str]] = set()
             for entry in self._unknown(connection, entries):
                 latest = sa.select(self._table.c.body).where(self._rivals(entry))
                 if body := connection.scalar(latest.order_by(self._table.c.created_at.desc()).limit(1)):
-                    after = self.kind.from_json(body).created_at + timedelta(microseconds=1)
-                    entry.created_at = max(entry.created_at, after)
+                    stored = self.kind.from_json(body)
+                    if self._subject(entry) not in changed and self._repeats(entry, stored):
+                        entry.id, entry.created_at = stored.id, stored.created_at
+                        continue
+                    entry.created_at = max(entry.created_at, stored.created_at + timedelta(microseconds=1))
+                changed.add(self._subject(entry))
             return self._insert_added(connection, entries)
 
         with self.lock():
@@ -214,6 +230,13 @@ class Labels(Journal[Label]):
     def _episode(self, entry: Label, *columns: str) -> "sa.Select[Any]":
         return sa.select(*episode_rows.c[columns]).filter_by(id=text_column(entry.episode_id), run=self._key)
 
+    def _subject(self, entry: Label) -> tuple[str | None, str]:
+        return entry.episode_id, entry.name
+
+    def _repeats(self, entry: Label, stored: Label) -> bool:
+        # Each answer of a scan was paid for, so one that equals the last is an answer of its own.
+        return entry.info is None and super()._repeats(entry, stored)
+
     def _rivals(self, entry: Label) -> sa.ColumnElement[bool]:
         episode = self._episode(entry, "episode").scalar_subquery()
         return self._scope & (label_rows.c.episode == episode) & (label_rows.c.name == entry.name)
@@ -236,6 +259,9 @@ class Exclusions(Journal[Exclusion]):
 
     def _lock(self, connection: sa.Connection) -> None:
         connection.execute(sa.select(root_rows.c.id).filter_by(id=self._root_id).with_for_update())
+
+    def _subject(self, entry: Exclusion) -> tuple[str | None, str]:
+        return entry.env_id, entry.task_id
 
     def _rivals(self, entry: Exclusion) -> sa.ColumnElement[bool]:
         row = exclusion_rows.c
