@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ...layout.atomic import StrPath
 from ...layout.root import Root
+from ..catalog import RunName
 from ..errors import StorageError
 from ..queries import is_archived, open_episodes
 from ..recording import Mirror, ReadWriter, reachable_root, require_unowned
@@ -24,8 +24,29 @@ class Archived:
     after: RunUsage
 
 
-def archive_runs(registry: ReadWriter, *runs: StrPath, undo: bool = False) -> list[Archived]:
-    """Archive runs, or with `undo` give them their plain rows and files again. If any is live or unknown, none is."""
+def archive_runs(registry: ReadWriter, *runs: RunName, undo: bool = False) -> list[Archived]:
+    """Archive runs, or with `undo` give them their plain rows and files again. If any is live or unknown, none is.
+
+    Args:
+        registry: The open registry.
+        *runs: Each is a `Run`, a `LiveRun`, or a RUN argument of the command line: an id, its unique start or end,
+            a directory, `latest` or `tag:NAME=VALUE`.
+        undo: Undo the archiving instead.
+
+    Returns:
+        The sizes of each run, `before` and `after`.
+
+    Raises:
+        NotFoundError: No run matches one of `runs`.
+        ConflictError: A run is live, or was written to while it was being archived.
+        InputError: One of `runs` matches several runs, or a run's root cannot be reached from here.
+        StorageError: A run has open episodes or files that differ from the database, or the database or the disk
+            failed. The runs before that run stay archived.
+
+    Example:
+        >>> (done,) = archive_runs(registry, "latest")
+        >>> saved_bytes = done.before.total - done.after.total
+    """
     store = registry.store
     store.rewrites.flush()
     records = {record.id: record for record in map(registry.get_run, runs)}.values()

@@ -30,7 +30,23 @@ def doctor(
 ) -> Checkup:
     """Check a store. It takes no `Registry`, since a store that needs this may not open.
 
-    `repair` writes files again from the database. `rebuild` first gives the database what only the files have.
+    Args:
+        root: The store's directory. The default is the same as for `Registry.open`.
+        db: A `postgresql://` URL, or the path of a SQLite file. The default is the same as for `Registry.open`.
+        repair: Write missing and damaged files again from the database, and close the runs whose owner has died.
+        rebuild: First give the database what only the files have, making it anew if it is lost. Then repair.
+
+    Returns:
+        The `findings` that remain, those that were `repaired`, and `notes`. A lost database is a finding too.
+
+    Raises:
+        InputError: `root` or `db` is not valid, or the root belongs to another database.
+        ConflictError: A rebuild would replace a database to which a live run still writes.
+        StorageError: The database cannot be reached, the store is of a newer release, or a repair failed.
+
+    Example:
+        >>> for finding in doctor(".trajectories", repair=True).findings:
+        ...     print(finding.kind, finding.detail)
     """
     checkup = Checkup()
     with closing(Store.locate(root, db)) as store:

@@ -37,6 +37,16 @@ def index_store(registry: ReadWriter, *, drop: bool = False) -> int:
     """Bring the search index up to date, or with `drop` remove it. Return how many episodes were added to it.
 
     Safe beside writers, and after a kill it goes on where it was.
+
+    Args:
+        registry: The open registry.
+        drop: Remove the index instead, and return 0. Searches work without the index, more slowly.
+
+    Raises:
+        StorageError: An episode in the database is damaged, or the database failed.
+
+    Example:
+        >>> added = index_store(registry)
     """
     store, added = registry.store, 0
     if not store.exists():

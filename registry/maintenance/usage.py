@@ -8,8 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ...layout.atomic import StrPath
-from ..catalog import resolve_run
+from ..catalog import RunName, resolve_run
 from ..db import artifact_rows, gram_rows, run_rows
 from ..db.texts import SIZED_COLUMNS, is_archived
 from ..errors import NotFoundError
@@ -56,8 +55,25 @@ class DiskUsage:
     trash: int | None = None
 
 
-def disk_usage(registry: Reader, *runs: StrPath) -> DiskUsage:
-    """Measure these runs, or all runs and the parts of the store."""
+def disk_usage(registry: Reader, *runs: RunName) -> DiskUsage:
+    """Measure these runs, or all runs and the parts of the store.
+
+    Args:
+        registry: The open registry.
+        *runs: Each is a `Run`, a `LiveRun`, or a RUN argument of the command line: an id, its unique start or end,
+            a directory, `latest` or `tag:NAME=VALUE`.
+
+    Returns:
+        Sizes in bytes, with the largest run first. The parts of the store are None if `runs` are given.
+
+    Raises:
+        NotFoundError: No run matches one of `runs`.
+        InputError: One of `runs` matches several runs.
+        StorageError: The database could not be read.
+
+    Example:
+        >>> sizes = {run.run_id: run.total for run in disk_usage(registry).runs}
+    """
     store, usage = registry.store, DiskUsage()
     run_ids: Iterable[str] = dict.fromkeys(resolve_run(store, run) for run in runs)
     if not runs and store.exists():
