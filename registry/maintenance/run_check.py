@@ -15,9 +15,10 @@ from ...layout.names import artifact_path
 from ...layout.root import Root
 from ...layout.rundir import pretty
 from ..errors import InputError, StorageError
-from ..queries import episode_fields, is_archived, load_open_episode, load_run, log_frames, open_episodes
+from ..queries import episode_fields, is_archived, load_run, log_frames
 from ..recording import (
     Labels,
+    LateScores,
     LockedRun,
     Mirror,
     Totals,
@@ -108,18 +109,12 @@ class RunCheck:
         link = experiment_link(run)
         yield from self._file(self._directory.experiment_file, pretty(link) if link else None)
         yield from check_journal(Labels(self._store.database, self._root, run), self._root, run.id, self._quarantine)
-        yield from self._strays(episode_dirs | set(self._open_directories()))
+        yield from self._strays(episode_dirs | set(map(self._directory.episode_path, self.mirror.open_directories())))
 
     def _follow(self, *, archived: bool) -> None:
         for log in self._directory.logs(archived=not archived):
             self._quarantine.keep(log)
         self.mirror.catch_up(thorough=True)
-
-    def _open_directories(self) -> Iterator[str]:
-        with self._store.read() as connection:
-            for row in open_episodes(connection, self._run.id):
-                if (found := load_open_episode(connection, self._run.id, row["id"])) and found.episode.dir:
-                    yield self._directory.episode_path(found.episode.dir)
 
     def _close(self) -> None:
         """Mark the run as crashed. The new epoch keeps out an owner that only seemed dead."""
@@ -131,7 +126,7 @@ class RunCheck:
                 row.update(run, owner=None, epoch=row.epoch + 1)
 
         database.write(mark)
-        self._directory.owner_file.unlink(missing_ok=True)
+        self._directory.markers.release()
 
     def _set_totals(self, totals: Totals) -> None:
         def save(connection: sa.Connection) -> None:
@@ -175,8 +170,29 @@ class RunCheck:
         log = self._directory.logs(archived=archived)[0 if superseded else 1]
         if superseded and is_empty:
             yield from self._file(log, None)
-        else:
+        elif archived or self._digest_with_late_scores(log) != expected.hexdigest():
             yield from self._compare(log, expected.hexdigest(), rewrite)
+
+    def _digest_with_late_scores(self, log: Path) -> str | None:
+        """Hash the log as it will be with the late scores that wait beside it. None if none wait, or on damage."""
+        try:
+            with self._directory.late_scores_file.open("rb") as waiting, log.open("rb") as lines:
+                late_scores, digest = LateScores(waiting), hashlib.sha256()
+                for line in lines:
+                    scored = late_scores.applied_to(episode := Episode.from_json(line))
+                    digest.update(line if scored is episode else scored.to_json() + b"\n")
+        except (OSError, InputError, StorageError):
+            return None
+        return digest.hexdigest()
+
+    def has_late_scores(self) -> bool:
+        return self._directory.late_scores_file.exists()
+
+    def merge_late_scores(self) -> None:
+        """Write the waiting late scores into the logs. A damaged line may be a score's only trace, and is kept."""
+        if LateScores.in_file(self._directory.late_scores_file).unreadable:
+            self._quarantine.keep(self._directory.late_scores_file)
+        self.mirror.catch_up()
 
     def _file(self, path: Path, content: bytes | None) -> Iterator[Finding]:
         if content is not None:
