@@ -10,7 +10,7 @@ from .blobs import DiskBlobs
 from .bucket_blobs import BucketBlobs
 from .errors import InputError, StorageError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 HIDDEN = ".runreg"
 # `Path` leaves one slash of the two. A single letter before the colon is a drive.
 _URL = re.compile(r"\s*([a-z][a-z0-9+.-]+):[/\\]", re.IGNORECASE)

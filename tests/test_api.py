@@ -50,9 +50,6 @@ EXPORTED = {
     for name in package.__all__
 }
 
-UNDOCUMENTED_MODULES = (
-    "runreg.registry.maintenance",  # EXEMPT until the docstrings of this package are merged
-)
 # These are no part of the stable API, which has only the methods that the manual shows.
 HELPERS = {
     *("BraintrustError.adding", "InputError.at", "InputError.within", "RunFilter.conditions"),
@@ -90,11 +87,7 @@ def public_functions():
     return found
 
 
-DOCUMENTED = {
-    name: function
-    for name, function in public_functions().items()
-    if name not in HELPERS and not function.__module__.startswith(UNDOCUMENTED_MODULES)
-}
+DOCUMENTED = {name: function for name, function in public_functions().items() if name not in HELPERS}
 
 
 def section(function, title):

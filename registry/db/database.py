@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import compress, repeat
 from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
@@ -247,7 +247,22 @@ _open_databases: weakref.WeakSet[Database] = weakref.WeakSet()
 _forking = threading.local()
 
 
+@cache
+def pause_writers_before_filelock() -> None:
+    """Have a fork wait for our writers first, and only then let filelock's own hook stop all use of file locks.
+
+    In the other order, a writer would wait for filelock while the fork waits for that writer. The hook that was
+    registered last runs first, and filelock registers its hook on import, which readers never pay for.
+    """
+    from filelock import FileLock  # noqa: F401
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=_before_fork)
+
+
 def _before_fork() -> None:
+    if hasattr(_forking, "databases"):  # the hook may be registered twice
+        return
     _forking.databases = sorted(_open_databases, key=id)
     for database in _forking.databases:
         database.before_fork()

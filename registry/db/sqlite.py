@@ -19,7 +19,7 @@ from sqlalchemy.exc import DBAPIError
 from ...layout import atomic, locks
 from ...layout.mounts import network_file_system
 from ..errors import InputError, StorageError
-from .database import Database, Rows, insert_statement, read_each, translated
+from .database import Database, Rows, insert_statement, pause_writers_before_filelock, read_each, translated
 from .statements import Statement
 from .types import SQLITE_FLAG
 from .views import VIEWS
@@ -295,6 +295,7 @@ class SqliteFile(_Sqlite):
                 f"Could not write to {self.label}: it is read-only, and is being read in an upgraded temporary copy. "
                 "Nothing was changed. Make the store writable, or copy it to a place that is."
             )
+        pause_writers_before_filelock()
         with self._writing, ExitStack() as release:
             try:
                 if not locks.take(self._lock_file, release, _BUSY_SECONDS):

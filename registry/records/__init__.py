@@ -37,7 +37,7 @@ from .parts import (
 from .prompt import prompt_of, question_of, question_text
 from .provenance import Agent, Env, Kind, RunRef
 from .reported import Reported, reported_by_source
-from .reuse import ASKED_FOR_SCORING, is_copied
+from .reuse import ASKED_FOR_SCORING, SCORES_KEPT, is_copied
 from .review import CORRECTED_REWARD, Entry, Exclusion, Label
 from .run import BraintrustLink, Ending, Run, Status, model_fields, tag_values, with_models
 from .scores import LONE_REWARD, SCORE_KINDS, Scores, counted, episode_reward, named_score, weighted_sum

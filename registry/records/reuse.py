@@ -5,11 +5,15 @@ from .usage import Usage
 
 ASKED_FOR_SCORING = "asked_for_scoring"
 """The key of `Trace.source` that marks a judge's trace. A rescore asks its judges again, and so pays for them."""
+SCORES_KEPT = "scores_kept"
+"""The key of `Episode.source` that marks a rescore's episode which keeps its earlier scores, and so asks no judge."""
 
 
 def is_copied(episode_source: Fields | None, trace_source: Fields | None) -> bool:
     """Tell whether a trace was copied from another run, given its episode's `source` and its own."""
-    return "rescored_episode_id" in (episode_source or ()) and ASKED_FOR_SCORING not in (trace_source or ())
+    if not episode_source or "rescored_episode_id" not in episode_source:
+        return False
+    return SCORES_KEPT in episode_source or ASKED_FOR_SCORING not in (trace_source or ())
 
 
 def pays_for_each_attempt(run_source: Fields | None) -> bool:

@@ -19,7 +19,7 @@ _SEARCH_INDEX = (tables.block_rows, tables.gram_rows)
 
 def format_of(revision: str) -> int:
     """Return the format that `store.json` names beside a database of this revision."""
-    return 1 if revision == "0001" else FORMAT_VERSION
+    return {"0001": 1, "0002": 2}.get(revision, FORMAT_VERSION)
 
 
 def copy_rows(source: Database, source_revision: str, target: Database, revision: str) -> None:

@@ -3,10 +3,7 @@
 import logging
 from typing import Any
 
-from ...registry.records import Episode, Task, holds_marker
-
-SCORES_KEPT = "scores_kept"
-"""Set in the `source` of a rescore's episode that has its parent's scores."""
+from ...registry.records import SCORES_KEPT, Episode, Task, holds_marker
 
 log = logging.getLogger("runreg")
 

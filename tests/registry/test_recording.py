@@ -73,7 +73,7 @@ def test_an_episode_directory_holds_the_documented_files(registry):
         "episodeId": episode.id,
         "traceIds": [],
         "envId": "web",
-        "formatVersion": 2,
+        "formatVersion": 3,
     }
     assert json.loads((episode.path / "scores/result.json").read_text()) == {"outcomeSuccess": False}
     assert (episode.path / "artifacts/shots/1.png").read_bytes() == b"one"

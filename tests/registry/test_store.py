@@ -1,6 +1,7 @@
 """Finding, creating, upgrading and refusing stores."""
 
 import multiprocessing
+import os
 import uuid
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -257,3 +258,24 @@ def test_other_tools_tables_in_the_same_database_are_left_alone(new_place):
         assert other.execute("select * from runs, alembic_version").fetchall() == [("theirs", "abc123")]
         assert other.execute("select count(*) from pg_tables where schemaname = 'public'").fetchone() == (2,)
         assert other.execute("select id from runreg.runs").fetchall() == [(run.id,)]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Needs fork.")
+def test_a_process_can_fork_while_another_thread_records(sqlite_place):
+    script = """import os, threading
+from runreg.registry import Registry
+with Registry.open() as registry, registry.start_run("e", layout="packed") as run:
+    def record():
+        for _ in range(100):
+            run.record({"task": "t"})
+    (thread := threading.Thread(target=record)).start()
+    for _ in range(300):
+        if thread.is_alive():
+            os.waitpid(os.fork() or os._exit(0), 0)
+    thread.join()
+    print(registry.get_run(run).episodes)"""
+    process = sqlite_place.python(script)
+    try:
+        assert process.communicate(timeout=60)[0] == "100\n"
+    finally:
+        process.kill()
