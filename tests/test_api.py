@@ -54,6 +54,7 @@ EXPORTED = {
 HELPERS = {
     *("BraintrustError.adding", "InputError.at", "InputError.within", "RunFilter.conditions"),
     *("OtherPart.preview", "OtherPart.to_text", "Usage.reported", "Usage.total", "Trace.parents"),
+    "Usage.of_requests",
     *("EvalConfig.is_given", "EvalConfig.to_dict"),
 }
 WITHOUT_ERRORS = {

@@ -54,6 +54,11 @@ class Checkup:
     runs_checked: int = 0
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the checkup as `runs doctor --json` prints it.
+
+        Example:
+            print(doctor().to_dict()["ok"])
+        """
         lists = {name: [item.to_dict() for item in getattr(self, name)] for name in ("findings", "repaired")}
         return {"ok": not self.findings, **lists, "notes": self.notes, "runs_checked": self.runs_checked}
 

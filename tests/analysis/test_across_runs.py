@@ -120,6 +120,7 @@ def numbered(rewards, topic):
     return {"tasks": tasks, "env": topic, "prompts": {name: f"{topic} {name}?" for name in tasks}}
 
 
+@pytest.mark.slow
 def test_benchmarks_that_number_their_tasks_alike_stay_apart_in_every_command(registry, place, record):
     sums, words = record(registry, **numbered([1] * 3, "sums")), record(registry, **numbered([0] * 9, "words"))
 

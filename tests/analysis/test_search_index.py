@@ -44,6 +44,7 @@ def scanned(registry, text):
     return ranges and sum(last - first + 1 for of_run in ranges.values() for first, last in of_run)
 
 
+@pytest.mark.slow
 def test_the_same_is_found_with_an_index_without_and_with_one_that_is_behind(registry):
     draw = random.Random(0)
 

@@ -86,6 +86,7 @@ def is_sound(place):
     return doctor(place.root, place.db).findings == []
 
 
+@pytest.mark.slow
 def test_an_archived_run_reads_the_same_and_undoing_restores_every_byte(place, registry):
     runs = [run.id for run in (*populate(registry, reviewed=True), replies(registry))]
     notes = place.root / registry.episodes(runs[0])[0].dir / "notes.txt"
@@ -139,6 +140,7 @@ def by_prompt(registry, run, other):
     return repr(found)
 
 
+@pytest.mark.slow
 def test_prompts_choose_slice_and_pair_a_run_that_is_packed_wholly_or_in_part(place, registry):
     parts = [{"type": "text", "text": "two"}, {"type": "text", "text": "parts"}]
     for name in ("plain", "packed"):
@@ -164,6 +166,7 @@ def test_prompts_choose_slice_and_pair_a_run_that_is_packed_wholly_or_in_part(pl
     assert place.execute("select * from packed_prompt_rows") == []
 
 
+@pytest.mark.slow
 def test_the_commands_print_the_same_and_sql_says_what_it_skips(place, registry):
     run = replies(registry)
     commands = [["show", run.id], ["list", "--json"], ["compare", run.id, run.id], ["search", "hello"]]

@@ -33,6 +33,7 @@ def test_a_kill_while_a_resume_supersedes_a_group_loses_nothing(place, server, s
 
 
 @pytest.mark.unmigrated
+@pytest.mark.slow
 def test_a_kill_while_the_store_is_created_leaves_one_that_works(new_place, server):
     for step in range(1, 10):
         assert crash_and_recover(new_place("postgres" if step % 3 == 0 else "sqlite"), server, Singles, 1, step=step)
@@ -49,6 +50,7 @@ def kill_at_random(place, server, seeds):
     assert died >= len(seeds) / 2
 
 
+@pytest.mark.slow
 def test_a_kill_at_a_random_moment_loses_nothing(place, server):
     kill_at_random(place, server, range(4))
 

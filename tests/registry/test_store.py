@@ -127,8 +127,8 @@ def test_a_store_from_a_newer_release_is_refused_untouched(place):
 
 
 def test_a_record_from_a_newer_release_is_refused_by_its_version():
-    with pytest.raises(StorageError, match="format 3, from a newer release"):
-        Episode.from_json('{"format_version": 3, "a_new_field": 1}')
+    with pytest.raises(StorageError, match="format 99, from a newer release"):
+        Episode.from_json('{"format_version": 99, "a_new_field": 1}')
 
 
 @pytest.mark.unmigrated

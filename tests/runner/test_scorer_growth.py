@@ -1,5 +1,6 @@
 """Every scorer's work is linear in the reply. It is counted, in steps of each pattern and in calls, and not timed."""
 
+import gc
 import random
 import re
 import sys
@@ -44,11 +45,14 @@ def work_for(reply):
     counts = Counter()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(grading, "equivalent", lambda *_: False)  # it is given at most 2,000 characters
+        score_in_every_way(reply[:200])  # compiling patterns is no work on the reply
+        gc.disable()  # nor are the finalisers of what earlier tests left behind
         sys.setprofile(lambda *_: counts.update(["calls"]))
         try:
             score_in_every_way(reply)
         finally:
             sys.setprofile(None)
+            gc.enable()
         for name, module in list(sys.modules.items()):
             if name.startswith("runreg.runner.scorers."):
                 for key, value in vars(module).items():

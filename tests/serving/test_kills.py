@@ -45,6 +45,7 @@ def test_a_run_whose_client_died_with_the_server_is_closed_and_a_crashed_python_
         api.post(f"{other}/episodes", episode(), expect=409)
 
 
+@pytest.mark.slow
 def test_a_second_server_takes_a_run_over_only_once_the_first_has_died(sqlite_place):
     with serving(sqlite_place) as second:
         with doomed_server(sqlite_place) as (_, first):

@@ -198,6 +198,7 @@ def test_a_failed_export_leaves_the_earlier_file(memory, tmp_path, monkeypatch, 
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "earlier"}
 
 
+@pytest.mark.slow
 def test_exports_and_copies_hold_a_fraction_of_a_run_in_memory(new_place, tmp_path, monkeypatch):
     monkeypatch.setattr("runreg.registry.db.texts._PAGE_CHARACTERS", 2**18)
     monkeypatch.setattr("runreg.registry.recording.appender.BATCH_BYTES", 2**18)

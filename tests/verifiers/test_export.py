@@ -79,6 +79,7 @@ def comparable(item):
 
 
 @pytest.mark.parametrize("make_runs", [sample_runs, real_runs])
+@pytest.mark.slow
 def test_exporting_and_importing_keeps_every_episode(tmp_path, make_runs):
     with Registry.open(save=False) as first, Registry.open(save=False) as second:
         for run_id in make_runs(first, tmp_path):
