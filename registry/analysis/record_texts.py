@@ -12,7 +12,8 @@ from ...layout import codec
 from ...layout.values import as_dict, as_list
 from ..db import bodies, text_column
 from ..records import MessagePart, parts_of
-from ..records.parts import ARGUMENT_KEYS, GENERIC_TYPES, ID_KEYS, is_opaque
+from ..records.part_types import is_opaque
+from ..records.parts import ARGUMENT_KEYS, GENERIC_TYPES, ID_KEYS
 
 Texts = Iterator[tuple[str, str]]
 """Each text, after the name of the field that holds it."""

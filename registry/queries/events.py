@@ -27,7 +27,7 @@ class EpisodeSoFar:
     """The requests that brought its events, by their keys."""
 
     def read_on(self, connection: sa.Connection) -> bool:
-        """Add the steps that have come since. Return False if the episode has ended."""
+        """Add the events that have come since. Return False if the episode has ended."""
         run = connection.execute(sa.select(run_rows.c.run, run_rows.c.kind).filter_by(id=self.run_id)).first()
         if run is None:
             return False

@@ -160,8 +160,8 @@ def _insert(run: LockedRun, batch: list[EncodedEpisode], last_rollouts: dict[int
     for table, of_each in zip(PART_TABLES, zip(*[item.parts for item in batch], strict=True), strict=False):
         if any(of_each):
             rows = [key + row for key, its_rows in zip(keys, of_each, strict=True) for row in its_rows]
-            for start in range(0, len(rows), step := max(len(rows) // pieces, 1)):
-                run.database.insert(run.connection, table, rows[start : start + step])
+            for start in range(0, len(rows), size := max(len(rows) // pieces, 1)):
+                run.database.insert(run.connection, table, rows[start : start + size])
 
 
 def _place(run: LockedRun, batch: list[EncodedEpisode], last: dict[int, int]) -> list[Placement]:

@@ -27,6 +27,7 @@ from ..records import (
 )
 from ..records.reuse import with_reused_costs
 from .contents import EpisodeDirectory, episode_directory
+from .stamp import WAS_STORED
 from .totals import Figures, figures_of, usage_columns
 
 PART_TABLES = (
@@ -79,7 +80,7 @@ def storable(stamped: Fields, secrets: Secrets | None = None) -> tuple[Fields, b
     json = codec.dumps(fields)
     if len(json) > MAX_BYTES:
         raise too_large()
-    if secrets and (cleaned := secrets.clean_episode(fields, json)):
+    if secrets and (cleaned := secrets.clean_episode(fields, json, count=WAS_STORED not in stamped)):
         return storable(Episode.from_dict(cleaned).to_dict())
     add_null_keys(fields)  # only now, since a null makes the codec look for a NaN that it might stand for
     return fields, codec.is_untagged(json)

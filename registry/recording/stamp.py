@@ -29,6 +29,8 @@ from .prices import Pricer
 from .task_ids import TaskLike, identify_task
 from .validation import Recordable, validated_fields
 
+WAS_STORED = "was_stored"
+"""Marks the stamped copy of a stored episode. It is no field of the record, and so is not stored."""
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,127}")
 
 
@@ -64,6 +66,8 @@ class Stamper:
         provenance: Fields = {"run": self._run_fields, "env": self._env(episode), "task": identify_task(episode, task)}
         if not was_stored:  # a new episode that was made from an old record, as in a rescore, may have new fields
             provenance["format_version"] = FORMAT_VERSION
+        else:
+            episode[WAS_STORED] = True
         episode |= provenance
         episode["id"] = provenance["episode_id"] = episode["id"] or sortable_id()
         episode["model"] = model = None if was_stored and "model" not in episode else self._model(episode)

@@ -11,8 +11,7 @@ from .markers import MARKER, holds_marker, with_plain_markers
 from .message_tree import MessageTree, link
 from .messages import NO_PARENT, Message, ToolCall
 from .openai_form import openai_conversation, openai_messages
-from .parts import (
-    ASSISTANT_ROLES,
+from .part_types import (
     Citation,
     ImagePart,
     MessagePart,
@@ -22,6 +21,9 @@ from .parts import (
     TextPart,
     ToolCallPart,
     ToolResultPart,
+)
+from .parts import (
+    ASSISTANT_ROLES,
     citations_in,
     content_of,
     images_in,

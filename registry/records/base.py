@@ -101,7 +101,7 @@ class Record(BaseModel):
         return cls.from_dict(fields)
 
 
-class Part(Record):
+class Nested(Record):
     """A record inside a trace or an episode. It is copied and checked again whenever its holder is."""
 
     model_config = ConfigDict(revalidate_instances="always")

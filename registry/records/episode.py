@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Unpack
 from pydantic import Field, ModelWrapValidatorHandler, computed_field, model_validator
 
 from ...layout.root import FORMAT_VERSION
-from .base import Fields, Part, Record, Time, Value, Values, empty
+from .base import Fields, Nested, Record, Time, Value, Values, empty
 from .provenance import Env, RunRef
 from .scores import SCORE_KINDS, ScoreKind, Scores, counted, episode_reward, named_score, validate_scored, weighted_sum
 from .task import Task
@@ -19,7 +19,7 @@ PLACEMENT = ("rollout", "supersedes")
 """The fields that only the commit settles. Stored records have them last."""
 
 
-class Artifact(Part):
+class Artifact(Nested):
     """A file that is attached to an episode. `Registry.read_artifact` gives its content."""
 
     name: str

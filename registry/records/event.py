@@ -4,7 +4,7 @@ from functools import cache
 
 from pydantic import Field
 
-from .base import Part, Record
+from .base import Nested, Record
 from .episode import Episode
 from .trace import Trace
 from .usage import Count
@@ -13,7 +13,7 @@ _APPENDED = ("messages", "calls", "artifacts")
 _MERGED = ("rewards", "weights", "metrics", "info")
 
 
-class Sent(Part):
+class Sent(Nested):
     """The request that brought an event, by which a server knows it when it comes again."""
 
     key: str

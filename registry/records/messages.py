@@ -6,9 +6,10 @@ from pydantic import BaseModel, model_validator
 
 from ...layout import codec
 from ...layout.values import as_dict, plain
-from .base import Part, Record, Values
+from .base import Nested, Record, Values
 from .openai_form import openai_messages, openai_request_message
-from .parts import MessagePart, message_text, parts_of
+from .part_types import MessagePart
+from .parts import message_text, parts_of
 
 NO_PARENT = -1
 _OPENAI_ROLES = ("system", "developer", "user", "assistant")
@@ -31,7 +32,7 @@ def _with_extra(fields: dict[str, Any], known: frozenset[str]) -> dict[str, Any]
     return result
 
 
-class ToolCall(Part):
+class ToolCall(Nested):
     """A model's request to run a tool."""
 
     id: str | None = None
@@ -55,7 +56,7 @@ class ToolCall(Part):
         return _with_extra(fields, _TOOL_CALL_FIELDS)
 
 
-class Message(Part):
+class Message(Nested):
     """One chat message, in any provider's form. Keys that are not fields are kept in `extra`."""
 
     role: str

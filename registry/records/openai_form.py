@@ -6,7 +6,8 @@ from itertools import groupby
 from typing import Any
 
 from ...layout.values import as_dict, as_list
-from .parts import ASSISTANT_ROLES, MessagePart, OtherPart, ToolCallPart, ToolResultPart, parts_of
+from .part_types import MessagePart, OtherPart, ToolCallPart, ToolResultPart
+from .parts import ASSISTANT_ROLES, parts_of
 from .tool_use import tool_uses
 
 Json = dict[str, Any]

@@ -5,17 +5,17 @@ from typing import Any, Literal, Protocol
 
 from pydantic import model_validator
 
-from .base import Part, Values, empty
+from .base import Nested, Values, empty
 
 Kind = Literal["eval", "train"]
 
 
-class RunRef(Part):
+class RunRef(Nested):
     id: str
     type: Kind
 
 
-class Env(Part):
+class Env(Nested):
     """What ran. A bare string is taken as the id."""
 
     id: str | None = None
@@ -30,7 +30,7 @@ class Env(Part):
         return {"id": given or None} if isinstance(given, str) else given
 
 
-class Agent(Part):
+class Agent(Nested):
     """Who produced a trace. A bare string is taken as the name, and a taskset's `runner.Agent` is accepted too."""
 
     name: str = "agent"

@@ -4,12 +4,12 @@ from contextlib import suppress
 
 from ...layout.values import as_dict, as_list
 from ..errors import InputError
-from .base import Part
+from .base import Nested
 from .run import Run
 from .usage import Count
 
 
-class Reported(Part):
+class Reported(Nested):
     name: str
     """The tool's own name for it."""
     value: float

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 
 from ...layout.names import RUN_ID, distinct_models
 from ...layout.root import FORMAT_VERSION
-from .base import Part, Record, Time, Values
+from .base import Nested, Record, Time, Values
 from .links import links_of
 from .provenance import Env, Kind
 from .usage import Count
@@ -25,7 +25,7 @@ class Ending(NamedTuple):
     finished_at: datetime | None = None
 
 
-class BraintrustLink(Part):
+class BraintrustLink(Nested):
     experiment_id: str | None = None
     experiment_name: str | None = None
     experiment_url: str | None = None

@@ -276,10 +276,11 @@ class Secrets:
         """Apply `clean_text` to every text in a record."""
         return _map_text(fields, self.clean_text)
 
-    def clean_episode(self, episode: Fields, encoded: bytes) -> Fields | None:
+    def clean_episode(self, episode: Fields, encoded: bytes, *, count: bool = True) -> Fields | None:
         """Return an episode, or a part of an open episode, without secrets and with the number of its markers.
 
-        `encoded` is JSON that holds the episode. Return None if there is nothing to change.
+        `encoded` is JSON that holds the episode. Return None if there is nothing to change. Without `count`, as for
+        a copy of a stored episode, `info` keeps the number that it has or lacks.
         """
         for record in (episode, *episode["traces"]):
             if record["info"] and _has_credentials(record["info"]):
@@ -303,7 +304,7 @@ class Secrets:
             after["env"] = _map_text(before.get("env"), self.clean_text)
             if (task := after.get("task")) and task.get("hash") and task["id"] != before["task"]["id"]:
                 task["id"] = MARKER.sub(task["hash"], task["id"])  # another process must give the task the same id
-        if markers:
+        if markers and count:
             cleaned["info"] = cleaned["info"] | {SECRET_COUNT: len(markers)}
         return cleaned
 

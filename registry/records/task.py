@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import field_validator, model_validator
 
-from .base import Part, Value, Values
+from .base import Nested, Value, Values
 from .messages import Message
 from .parts import part_text
 
 
-class Task(Part):
+class Task(Nested):
     """What was asked. A bare string or integer is taken as the id."""
 
     id: str = ""

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .parts import TOOL_ROLES, ToolCallPart, ToolResultPart, parts_of
+from .part_types import ToolCallPart, ToolResultPart
+from .parts import TOOL_ROLES, parts_of
 
 
 class ToolResult(NamedTuple):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from pydantic import Field, ModelWrapValidatorHandler, computed_field, model_validator
 
 from ...layout.root import FORMAT_VERSION
-from .base import Fields, Part, Record, Time, Values, empty
+from .base import Fields, Nested, Record, Time, Values, empty
 from .messages import NO_PARENT, Message
 from .parts import ASSISTANT_ROLES
 from .prompt import prompt_length, question_of
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .keywords import AllTraceKeywords, CallKeywords
 
 
-class Failure(Part):
+class Failure(Nested):
     """Why something went wrong. A bare string or an exception is accepted."""
 
     type: str | None = None
@@ -44,7 +44,7 @@ def failure_text(failure: Fields) -> str:
     return ": ".join(filter(None, (failure.get("type"), failure["message"]))) or "unknown error"
 
 
-class Call(Part):
+class Call(Nested):
     """One request to a model, its retries included."""
 
     model: str | None = None

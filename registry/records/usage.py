@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from ...layout.values import as_dict
-from .base import Fields, Part, in_stored_order
+from .base import Fields, Nested, in_stored_order
 from .provider_usage import PROVIDER_KEYS, read_usage
 
 Count = Annotated[int, Field(ge=0)]
@@ -27,7 +27,7 @@ def _unless_standard(tier: str) -> str | None:
 Tier = Annotated[str, AfterValidator(_unless_standard)]
 
 
-class Charge(Part):
+class Charge(Nested):
     """One separately priced part of a call, such as a rejected try or an advisor's turn. See `Usage` for the fields."""
 
     model: str | None = None
@@ -47,7 +47,7 @@ class Charge(Part):
     """Set if the model declined before any output. Anthropic bills only some such attempts."""
 
 
-class Usage(Part):
+class Usage(Nested):
     """It accepts the usage of Chat Completions, Responses and Anthropic too, as a dict or as an SDK's object."""
 
     input_tokens: Count | None = None

@@ -194,7 +194,7 @@ class HeldRuns:
             return held
 
     def _withdraw(self, run_id: str) -> Held:
-        """Keep new requests out of a run, and wait for those under way, whose steps its open episodes must include."""
+        """Keep new requests out of a run, and wait for those under way, whose events its open episodes must include."""
         with self._counting:
             if (held := self._held.pop(run_id, None)) is None:
                 raise NotHeldError(self._registry().get_run(run_id))

@@ -1,4 +1,4 @@
-"""Keep an episode of several turns as an open episode, so that a kill loses at most its last step."""
+"""Keep an episode of several turns as an open episode, so that a kill loses at most its last turn."""
 
 import asyncio
 import logging
@@ -35,7 +35,7 @@ class Checkpoints:
                     await self._save_event(self._episode, adds, first)
             except InputError as error:  # the episode's own commit will name it, if it is still so
                 self._is_refused = True
-                log.warning("The task %s goes on without saving its steps. %s", self._episode.task.id, error)
+                log.warning("The task %s goes on without saving its turns. %s", self._episode.task.id, error)
             self._saved = sizes
 
     def _additions(self, traces: Sequence[Trace], sizes: list[tuple[int, int]]) -> Iterator[tuple[int, Episode]]:

@@ -33,7 +33,7 @@ class Request:
 
 
 SaveEvent = Callable[[Episode, Episode, int], Awaitable[None]]
-"""Commits a step of an episode that is still running: takes the episode, and what the step adds to it."""
+"""Commits an event of an episode that is still running: takes the episode, and what the event adds to it."""
 
 
 class Engine(ABC):

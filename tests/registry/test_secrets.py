@@ -203,3 +203,10 @@ def test_reading_an_attachment_costs_the_same_however_many_its_episode_has(regis
         few, many = work(run, 5), work(run, 200)
     assert many[0] < 1.2 * few[0]
     assert many[1] < 1.2 * few[1]
+
+
+def test_a_stored_episode_with_a_marker_and_no_count_is_copied_as_it_is(registry):
+    with registry.start_run("e") as run:
+        stored = {"id": "old", "run": {"id": run.id, "type": "eval"}, "task": "t", "error": "The key is [redacted]."}
+        assert run.record(stored).info == {}
+        assert run.record({"task": "t", "error": stored["error"]}).info == {"redactions": 1}
