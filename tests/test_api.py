@@ -115,7 +115,7 @@ def test_every_docstring_has_the_arguments_the_errors_and_an_example():
 @pytest.mark.parametrize("name", DOCUMENTED)
 def test_a_docstrings_example_runs(name, tmp_path, monkeypatch):
     code = compile(section(DOCUMENTED[name], "Example"), name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-    if name in NOT_RUN or DOCUMENTED[name].__module__.startswith("runreg.registry.maintenance"):
+    if name in NOT_RUN:
         return
     monkeypatch.chdir(tmp_path)
     message = Message(role="assistant", content="4")

@@ -44,8 +44,8 @@ def archive_runs(registry: ReadWriter, *runs: RunName, undo: bool = False) -> li
             failed. The runs before that run stay archived.
 
     Example:
-        >>> (done,) = archive_runs(registry, "latest")
-        >>> saved_bytes = done.before.total - done.after.total
+        (done,) = archive_runs(registry, "tag:baseline")
+        saved_bytes = done.before.total - done.after.total
     """
     store = registry.store
     store.rewrites.flush()

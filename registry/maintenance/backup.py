@@ -56,8 +56,8 @@ def backup(registry: ReadWriter, path: atomic.StrPath) -> Backup:
         StorageError: The store or its bucket could not be read, or the copy could not be written. No copy is left.
 
     Example:
-        >>> done = backup(registry, "../backup")
-        >>> assert not done.missing
+        done = backup(registry, "backup")
+        assert not done.missing
     """
     source, target = registry.store, absolute(path)
     if (identity := source.identity()) is None:

@@ -44,8 +44,8 @@ def delete_runs(registry: ReadWriter, *runs: RunName, dry_run: bool = False) -> 
         StorageError: The database failed, or a deleted run's files could not be removed.
 
     Example:
-        >>> delete_runs(registry, "tag:purpose=smoke")
-        >>> collect_garbage(registry)  # frees the attachments that no other run has
+        delete_runs(registry, "tag:baseline")
+        collect_garbage(registry)  # frees the attachments that no other run has
     """
     records = list({record.id: record for record in map(registry.get_run, runs)}.values())
     for record in records:
@@ -140,7 +140,7 @@ def collect_garbage(registry: ReadWriter, *, dry_run: bool = False, take_over: b
             database, the disk or the bucket failed.
 
     Example:
-        >>> would_free = collect_garbage(registry, dry_run=True).bytes
+        would_free = collect_garbage(registry, dry_run=True).bytes
     """
     store, freed = registry.store, Freed()
     if store.root is None or not store.exists():

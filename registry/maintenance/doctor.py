@@ -45,8 +45,8 @@ def doctor(
         StorageError: The database cannot be reached, the store is of a newer release, or a repair failed.
 
     Example:
-        >>> for finding in doctor(".trajectories", repair=True).findings:
-        ...     print(finding.kind, finding.detail)
+        for finding in doctor("store", repair=True).findings:
+            print(finding.kind, finding.detail)
     """
     checkup = Checkup()
     with closing(Store.locate(root, db)) as store:

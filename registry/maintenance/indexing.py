@@ -46,7 +46,7 @@ def index_store(registry: ReadWriter, *, drop: bool = False) -> int:
         StorageError: An episode in the database is damaged, or the database failed.
 
     Example:
-        >>> added = index_store(registry)
+        added = index_store(registry)
     """
     store, added = registry.store, 0
     if not store.exists():

@@ -72,7 +72,7 @@ def disk_usage(registry: Reader, *runs: RunName) -> DiskUsage:
         StorageError: The database could not be read.
 
     Example:
-        >>> sizes = {run.run_id: run.total for run in disk_usage(registry).runs}
+        sizes = {run.run_id: run.total for run in disk_usage(registry).runs}
     """
     store, usage = registry.store, DiskUsage()
     run_ids: Iterable[str] = dict.fromkeys(resolve_run(store, run) for run in runs)
