@@ -1,6 +1,7 @@
 """The benchmarks still run. They check their own counts, and fail if one is wrong. No time is asserted."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -81,3 +82,9 @@ def test_a_long_episode_is_opened_beside_a_short_one(tmp_path):
         missing("Chromium is not on PATH.")
     _, results = bench("growth", tmp_path, "--only episode")
     assert [row["target"] for row in results["episode"]] == ["≤ 2"]
+
+
+def test_recording_from_dicts_checks_its_counts(sqlite_place):
+    command = [sys.executable, "-m", "benchmarks.child", "from_dicts:record", '[5, "tree", true]']
+    variables = os.environ | {"RUNS_ROOT": str(sqlite_place.root)}
+    assert json.loads(subprocess.check_output(command, cwd=PROJECT, env=variables)) > 0
