@@ -20,7 +20,12 @@ LOADED_ON_DEMAND = ("runreg.runner.cluster", "runreg.runner.verifiers.worker", "
 
 
 def import_all(name):
-    module = importlib.import_module(name)
+    try:
+        module = importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name != "anthropic":  # an extra, which the tests of the lowest versions go without
+            raise
+        return
     for inner in pkgutil.iter_modules(getattr(module, "__path__", []), f"{name}."):
         if not inner.name.endswith(LOADED_ON_DEMAND):
             import_all(inner.name)
