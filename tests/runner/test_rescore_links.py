@@ -26,7 +26,7 @@ def test_rescoring_a_baseline_does_not_open_the_gate(sqlite_place, server, quest
 
     assert [each.mean_reward for each in (base, worse, scratch)] == [1, 0.05, 0]
     assert (scratch.rescores, scratch.tags, tagged.tags) == (base.id, {}, {"mine": None})
-    sqlite_place.runs("compare", "tag:branch=main", worse.id, "--fail-on-regression", code=1)
+    sqlite_place.runs("compare", "tag:branch=main", worse.id, "--fail-on-regression", code=3)
 
 
 def test_what_two_rescores_reuse_is_paid_once_also_after_a_rebuild(sqlite_place, server, questions):
