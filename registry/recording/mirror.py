@@ -156,13 +156,16 @@ class Mirror:
             with self._before_commit():
                 self.directory.markers.note_resume(last_episode)
 
-    def write_run(self) -> None:
+    def write_run(self, *, only_if_changed: bool = False) -> None:
         """Write `run.json` and `experiment.json` from the database."""
         if self.directory:
             with self._database.read() as connection:
                 run = load_run(connection, self._run.id, as_stored=True)
             with self._after_commit():
-                atomic.write(self.directory.run_file, pretty(run.to_dict()), durable=True)
+                content, file = pretty(run.to_dict()), self.directory.run_file
+                if only_if_changed and file.is_file() and file.read_bytes() == content:
+                    return
+                atomic.write(file, content, durable=True)
                 if link := experiment_link(run):
                     atomic.write(self.directory.experiment_file, pretty(link), durable=True)
 
@@ -177,10 +180,16 @@ class Mirror:
 
     def amend(self, episodes: list[Episode], *, is_closed: bool, logs_are_stale: bool) -> None:
         """Write amended episodes' scores and directories. The logs wait for `catch_up`."""
+        if not logs_are_stale:
+            # The scores were all there already. A kill during a needless write would leave a temporary file behind,
+            # which no server would look for in a run whose logs are current.
+            if is_closed:
+                self.write_run(only_if_changed=True)
+            return
         with self._after_commit():
             # A score that is sent again is appended again, since the first writer may have died after its commit.
             lines = b"".join(late_scores_line(episode) for episode in episodes if episode.revision > 1)
-            if self.directory and lines and logs_are_stale:
+            if self.directory and lines:
                 atomic.append_lines(self.directory.late_scores_file, lines)
                 if is_closed:
                     atomic.sync(self.directory.late_scores_file)  # `write_run` syncs the file's name

@@ -100,3 +100,12 @@ def test_an_episode_that_was_stored_with_both_scores_is_rebuilt_as_it_was(sqlite
     doctor(sqlite_place.root, rebuild=True)
     with sqlite_place.open() as registry:
         assert registry.episodes(run.id) == [saved]
+
+
+@pytest.mark.parametrize("layout", ["tree", "packed"])
+def test_a_score_that_is_sent_again_to_a_closed_run_writes_no_file(registry, monkeypatch, layout):
+    with registry.start_run("e", layout=layout) as run:
+        saved = run.record(scored(), task="t")
+    first = registry.score(saved.id, {"late": 1.0})
+    monkeypatch.setattr("runreg.layout.atomic.write", None)
+    assert registry.score(saved.id, {"late": 1.0}) == first
