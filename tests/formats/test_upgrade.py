@@ -297,5 +297,4 @@ def test_a_backup_keeps_the_format_and_upgrades_nothing(place, new_place, tmp_pa
 
 
 def test_every_released_revision_has_a_frozen_store():
-    assert [f"000{name}" for name in FORMATS] == list(migrations.REVISIONS[: len(FORMATS)])
-    assert len(FORMATS) >= len(migrations.REVISIONS) - 1
+    assert [f"000{name}" for name in FORMATS] == list(migrations.REVISIONS)
