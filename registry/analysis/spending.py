@@ -10,6 +10,7 @@ from typing import Any
 from ..db import count_column
 from ..db.sums import exact, rounded
 from ..queries.columns import UNKNOWN, TraceColumns
+from ..records import Run, has_cut_off_rollouts
 
 
 def known(values: Iterable[float]) -> Sequence[float]:
@@ -51,3 +52,13 @@ def usage_totals(traces: TraceColumns) -> dict[str, Any]:
         "traces_without_usage": sum(UNKNOWN in usage for usage in usages),
         "traces_without_cost": sum(traces.is_paid_for) - len(costs),
     }
+
+
+def spending_notes(run: Run) -> list[str]:
+    """Say so if the run may have paid for more than its tokens and its cost."""
+    if run.input_tokens is None or not has_cut_off_rollouts(run):
+        return []
+    return [
+        "The run was stopped while rollouts were under way. The provider may have billed calls of those rollouts that "
+        "are not in the tokens or the cost."
+    ]

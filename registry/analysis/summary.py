@@ -26,7 +26,7 @@ from .result import Result, counted
 from .scope import Corrections, narrowing_notes, read_corrections
 from .slices import Slice, macro_mean, read_slices
 from .source_check import SourceFigure, source_figures
-from .spending import reward_totals, usage_totals
+from .spending import reward_totals, spending_notes, usage_totals
 from .subsets import SubsetSummary, by_subset, subset_notes
 
 _USUAL_K = (1, 2, 3, 4, 5, 8, 10, 16, 32, 64, 100, 128, 256, 512, 1024)
@@ -225,7 +225,7 @@ def summarize(
             *([f"An episode counts under each {by} that it has."] if by in TOOLS else ()),
             *["Named scores are as they were recorded."] * bool(reviewed and corrections.rewards and scores),
             *_notes(models, tasks, interval, score or "reward"),
-            *(() if snapshot.where else subset_notes(record, subsets)),
+            *(() if snapshot.where else (*subset_notes(record, subsets), *spending_notes(record))),
         ),
         reported=reported,
         score=score,

@@ -54,7 +54,17 @@ from .provenance import Agent, Env, Kind, RunRef
 from .reported import Reported, reported_by_source
 from .reuse import ASKED_FOR_SCORING, SCORES_KEPT, is_copied, request_key, request_range
 from .review import CORRECTED_REWARD, Entry, Exclusion, Label
-from .run import BraintrustLink, Ending, Run, Status, model_fields, tag_values, with_models
+from .run import (
+    CUT_OFF,
+    BraintrustLink,
+    Ending,
+    Run,
+    Status,
+    has_cut_off_rollouts,
+    model_fields,
+    tag_values,
+    with_models,
+)
 from .scalars import Logged, checked_step
 from .scores import LONE_REWARD, SCORE_KINDS, Scores, counted, episode_reward, named_score, weighted_sum
 from .scoring import EXTRACTING, EXTRACTOR, SCORER_WARNINGS, Scoring, scorer_warnings, scoring_of

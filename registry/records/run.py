@@ -15,6 +15,8 @@ from .usage import Count
 
 Status = Literal["running", "completed", "failed", "interrupted", "crashed"]
 Layout = Literal["tree", "packed", "adopted"]
+CUT_OFF = "rollouts_cut_off"
+"""The key in an eval's `resolved` which says that the eval has once stopped while rollouts were under way."""
 
 
 class Ending(NamedTuple):
@@ -169,3 +171,8 @@ def model_fields(models: Iterable[str | None]) -> dict[str, Any]:
 def with_models(run: Run, models: list[str]) -> dict[str, Any]:
     """Return `model_fields` for a run whose source now names `models`. With none, they have become unknown."""
     return model_fields([*run.models, *models] if models else [])
+
+
+def has_cut_off_rollouts(run: Run) -> bool:
+    """Whether a stop or a crash has cut rollouts of an eval off, whose calls may have been paid and not recorded."""
+    return run.resolved is not None and (run.status == "crashed" or CUT_OFF in run.resolved)

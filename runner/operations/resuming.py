@@ -15,7 +15,7 @@ from ...registry import Registry
 from ...registry.catalog import RunName
 from ...registry.queries import RecordedTasks, spent_by_rest_of_grid, spent_by_run
 from ...registry.recording import NOT_STARTED, require_unowned
-from ...registry.records import EXTRACTOR, Run, Secrets, Task
+from ...registry.records import CUT_OFF, EXTRACTOR, Run, Secrets, Task, has_cut_off_rollouts
 from ..cluster import on_executor
 from ..config.file import merged, read_config_file
 from ..config.keywords import ResumeKeywords
@@ -236,7 +236,8 @@ async def _continue(
                 fields["tasks_digest"] = tasks.digest
             if run.error == NOT_STARTED:
                 fields |= {"started_at": datetime.now(UTC), "versions": run.versions | engine.versions}
-            fields["resolved"] = run.resolved and run.resolved | settings
+            cut_off = {CUT_OFF: True} if to_do and has_cut_off_rollouts(run) else {}  # the status `crashed` ends here
+            fields["resolved"] = run.resolved and run.resolved | settings | cut_off
             live = registry.open_runs.take_over(registry.get_run(run.id), secrets, fields)
             keep_inputs(registry, run, config, secrets, stored)
             progress = _progress_so_far(registry, registry.get_run(run.id), config, planned, planned - to_do)

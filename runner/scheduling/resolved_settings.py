@@ -6,7 +6,7 @@ from typing import Any
 
 from ...layout.errors import InputError
 from ...layout.values import as_dict, as_list, same
-from ...registry.records import SCORER_WARNINGS, Run, Secrets, holds_stand_in
+from ...registry.records import CUT_OFF, SCORER_WARNINGS, Run, Secrets, holds_stand_in
 from ..config.declarations import Rule
 from ..config.model import EvalConfig, settings_with
 from ..scorers import REVIEW_COUNTS
@@ -46,7 +46,7 @@ def _raised(run: Run, config: EvalConfig) -> list[str]:
 def require_same_settings(run: Run, resolved: dict[str, Any]) -> None:
     if run.resolved is not None:
         # `require_same_rules` looks at whether other task rules make any difference to this run.
-        aside = dict.fromkeys(("task_rules", GRID, SCORER_WARNINGS, REVIEW_COUNTS))
+        aside = dict.fromkeys(("task_rules", GRID, SCORER_WARNINGS, REVIEW_COUNTS, CUT_OFF))
         _refuse(run, differences(run.resolved | aside, resolved | aside))
 
 

@@ -10,7 +10,7 @@ from datetime import datetime
 from ...layout.errors import RunregError
 from ...registry import LiveRun, Registry
 from ...registry.recording import change_run
-from ...registry.records import Failure, Run, Status, Task
+from ...registry.records import CUT_OFF, Failure, Run, Status, Task
 from ..config.model import EvalConfig
 from .engine import Engine
 from .progress import Observer, Progress
@@ -124,7 +124,7 @@ class Schedule:
         await self._recorder.aclose()
         try:
             await asyncio.to_thread(self.run.finish, status, error=error, finished_at=finished_at)
-            await asyncio.to_thread(self._store_warnings)
+            await asyncio.to_thread(self._store_doubts)
             self.progress.run = await asyncio.to_thread(self.registry.get_run, self.run.id)
         except RunregError as failure:
             if self._failure is None:  # otherwise the first failure is the cause, and this its echo
@@ -133,10 +133,13 @@ class Schedule:
             self.progress.run = self.progress.run.model_copy(update={"status": "failed"})
         self._report()
 
-    def _store_warnings(self) -> None:
-        """Keep the doubts about the scorer with the run, for `runs show`."""
-        if review := self.progress.review.to_store(self.progress.run):
-            change_run(self.registry.store, self.run.id, lambda run: {"resolved": (run.resolved or {}) | review})
+    def _store_doubts(self) -> None:
+        """Keep the doubts about the scorer and about the cost with the run, for `runs show`."""
+        doubts = self.progress.review.to_store(self.progress.run)
+        if self._unrecorded and self.progress.run.resolved is not None:  # a resume checks any `resolved` that exists
+            doubts[CUT_OFF] = True
+        if doubts:
+            change_run(self.registry.store, self.run.id, lambda run: {"resolved": (run.resolved or {}) | doubts})
 
     async def _report_waits(self) -> None:
         """Keep the observer informed while a rate limit lets nothing be committed."""

@@ -7,8 +7,9 @@ import time
 
 import pytest
 
-from runreg.registry import InputError, doctor
+from runreg.registry import InputError, doctor, summarize
 from runreg.registry.db import bodies
+from runreg.registry.recording import change_run
 from runreg.runner import Taskset, evaluate, resume, reward
 
 from support.model_server import ModelServer, Raw, last_text
@@ -171,6 +172,19 @@ def test_a_signal_keeps_what_has_finished_and_names_the_way_on(place, registry, 
         6,
         7,
     )
+    assert any("may have billed" in note for note in summarize(registry, run["id"]).notes)
+
+
+@pytest.mark.parametrize("status", ["crashed", "interrupted"])
+def test_a_crash_leaves_a_note_on_the_cost_and_a_budget_does_not(place, registry, partial, status):
+    def notes():
+        return [note for note in summarize(registry, partial.id).notes if "may have billed" in note]
+
+    change_run(registry.store, partial.id, lambda _: {"status": status})
+    before = notes()
+    assert resume(partial.id, registry=registry, max_total_tokens=999).status == "completed"
+    assert (len(before), notes()) == (status == "crashed", before)
+    assert doctor(place.root, place.db).findings == []
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ import pytest
 
 from runreg.registry import Message, Trace, Usage, summarize
 from runreg.registry.wires import WIRES, Reply
-from runreg.runner import Task, Taskset, reward
+from runreg.runner import Task, Taskset, evaluate_async, reward
 from runreg.runner.client import Answer, Bill, Clock
 from runreg.runner.client.clock import off_the_clock
 from runreg.runner.client.sdk import SdkTransport
@@ -284,3 +284,22 @@ def test_a_call_that_a_verifiers_environment_gave_up_on_has_an_unknown_cost(memo
     with memory.start_run("e", model="m") as live:
         live.record(trace, task="t")
     assert (memory.get_run(live.id).cost, memory.get_run(live.id).traces_without_cost) == (None, 1)
+
+
+@pytest.mark.usefixtures("hanging")
+def test_an_eval_that_is_cancelled_during_a_call_says_that_its_cost_may_lack_that_call(server, memory):
+    class Two(One):
+        def tasks(self):
+            return [Task(id="answered", prompt="Go."), Task(id="cut off", prompt="Hang.")]
+
+    async def cancel_during_the_second_call():
+        settings = {"model": "m", "base_url": server.url, "prices": PRICES, "max_concurrent": 1}
+        running = asyncio.create_task(evaluate_async(Two, registry=memory, **settings))
+        await asyncio.to_thread(wait_until, lambda: len(server.requests) == 2)
+        running.cancel()
+        await asyncio.wait([running])
+
+    asyncio.run(cancel_during_the_second_call())
+    summary = summarize(memory, "latest")
+    assert (summary.episodes, summary.cost) == (1, 14)
+    assert any("may have billed" in note for note in summary.notes)
