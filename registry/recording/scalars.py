@@ -7,7 +7,9 @@ import sqlalchemy as sa
 
 from ...layout.names import SCALARS_FILE
 from ...layout.root import Root
+from ...layout.values import same
 from ..db import Database, Lookup, Row, point_rows, scalar_entry_rows, series_rows, time_column_of_text
+from ..errors import ConflictError
 from ..queries import in_journal
 from ..records import Logged, Run, Secrets
 from .journal import RunJournal
@@ -18,6 +20,7 @@ _BATCH_SECONDS = 1.0
 
 _entry, _series = scalar_entry_rows.c, series_rows.c
 _SERIES = Lookup(lambda name: sa.select(_series.series).where(_series.run == sa.bindparam("run"), _series.name == name))
+_BODIES = Lookup(lambda key: sa.select(_entry.body).where(_entry.run == sa.bindparam("run"), _entry.id == key))
 
 
 def _names(entries: Sequence[Logged]) -> dict[str, float]:
@@ -97,12 +100,26 @@ class ScalarLogger(Scalars):
         def insert(connection: sa.Connection) -> bytes:
             nonlocal may_be_known
             is_new, may_be_known = not may_be_known, True  # a transaction is repeated if its commit's answer is lost
-            return (self._insert_new if is_new else self._insert)(connection, entries)
+            return self._insert_new(connection, entries if is_new else self._without_repeats(connection, entries))
 
         if entries := [self._without_secrets(entry) for entry in entries if entry.values]:
             self._commit(insert, sync=False)
             if self._new_names:
                 self._learn_series()
+
+    def _without_repeats(self, connection: sa.Connection, entries: Sequence[Logged]) -> list[Logged]:
+        """Leave out the entries that were logged before under their ids. Refuse other scalars under a known id."""
+        (bodies,) = _BODIES.find(connection, [entry.id for entry in entries], run=self._key)
+        known, new = {key: Logged.from_json(body) for key, body in bodies.items()}, list[Logged]()
+        for entry in entries:
+            if (earlier := known.setdefault(entry.id, entry)) is entry:
+                new.append(entry)
+            elif earlier.step != entry.step or not same(earlier.values, entry.values):
+                raise ConflictError(
+                    f"The scalars of step {entry.step} have the `key` of other scalars, of step {earlier.step}. "
+                    "Nothing was changed. Give each entry of a run its own key."
+                ).at("key")
+        return new
 
     def _learn_series(self) -> None:
         """Remember numbers only once they are committed: a transaction that fails takes its new numbers with it."""

@@ -49,6 +49,16 @@ def test_scalars_are_logged_whole_and_once(registry, api):
     api.post(f"{run}/scalars", {"step": 5, "values": {"a": 1}}, expect=409)
 
 
+def test_other_scalars_under_a_used_key_are_refused_and_not_dropped(registry, api):
+    run, first = api.start(), {"step": 1, "values": {"loss": 1, "kl": 2}, "key": "k"}
+    api.post(f"{run}/scalars", [first, first])
+    api.post(f"{run}/scalars", first | {"values": {"kl": 2.0, "loss": 1}})
+    fresh = first | {"step": 3, "key": "fresh"}
+    for other in (first | {"step": 2}, first | {"values": {"loss": 5}}, fresh | {"step": 4}):
+        assert api.post(f"{run}/scalars", [fresh, other], expect=409)["field"] == "key"
+    assert registry.sql("select count(*) as n, max(step) as last from scalar_history") == [{"n": 2, "last": 1}]
+
+
 def test_a_directory_travels_as_a_tar_and_gets_its_lineage(registry, api, tmp_path):
     data = api.post("/api/artifacts", b"questions", name="data", path="q.csv", metadata='{"rows": 1}')
     run = api.start()
