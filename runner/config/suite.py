@@ -68,6 +68,7 @@ class Suite:
     def replaced_settings(self, run: EvalConfig) -> list[str]:
         """Return the run's settings that take the place of a value which a subset has of its own."""
         own = {setting for table in self.subsets.values() for setting in table}
+        own |= {"scorer"} if run.subset_scorers else set[str]()
         own |= set(_TEMPLATES) if own.intersection(_TEMPLATES) else set[str]()
         whole_values = [*data_settings(), *set(_FOR_ANY_SUBSET) - {"sampling", "agents"}]
         return sorted(setting for setting in whole_values if setting in own and run.is_given(setting))

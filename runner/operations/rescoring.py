@@ -174,6 +174,9 @@ async def _open_suite(
     unnamed = [name for name, table in suite.subsets.items() if "scorer" not in table]
     before = as_dict(own.get("subset_scorers"))
     own["subset_scorers"] = {name: before[name] for name in unnamed if name in before}
+    if changes.get("scorer") and changes.get("subset_scorers"):  # `--scorer` is then for the other subsets
+        own["subset_scorers"] = dict.fromkeys(filter(suite.is_data, suite.subsets), changes["scorer"])
+        changes = _without(changes, ["scorer"])
     config = resolved(configs_from(merged(own, changes) | {"kind": "eval"})[0])
     return await SuiteRescorer.open(path, expanded(config, secrets), secrets), config
 

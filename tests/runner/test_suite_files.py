@@ -123,6 +123,19 @@ def test_a_resume_does_the_rest_unless_the_suite_has_changed(run_eval, memory, s
     assert means(memory, resume(run, registry=memory, taskset=moved)) == {"own": 0.5, "sums": 0.5, "words": 1}
 
 
+def test_a_rescore_gives_its_scorer_only_to_the_subsets_that_it_does_not_name(run_eval, memory, suite):
+    run, _ = run_eval(suite)
+    again = rescore(run, registry=memory, scorer="exact", subset_scorers={"sums": "numeric"})
+    assert means(memory, again) == {"own": 0.5, "sums": 0.5, "words": 0}
+    assert again.config["subset_scorers"] == {"sums": "numeric", "words": "exact"}
+
+
+def test_an_eval_says_that_its_scorer_replaces_a_subsets(run_eval, suite, caplog):
+    edit(suite, 'scorer = "includes"', "")
+    run_eval(suite, scorer="exact", subset_scorers={"sums": "numeric"})
+    assert "--scorer is used in place of what subsets of mixed have" in caplog.text
+
+
 def test_a_rescore_applies_each_subsets_current_rewards(run_eval, memory, server, suite):
     run, _ = run_eval(suite)
     calls = len(server.requests)
