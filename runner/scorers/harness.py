@@ -177,6 +177,12 @@ def _require_usable(job: dict[str, Any]) -> None:
                 exec(ast.unparse(node), {})
 
 
+def _seed_if_used(*texts: str) -> None:
+    """Seed `random` for code that names the module. Other code is spared the time of the import."""
+    if any("random" in text for text in texts):
+        __import__("random").seed(0)
+
+
 def _test(job: dict[str, Any]) -> None:
     entry_point = job["entry_point"]
     names = {entry_point} if entry_point else _called_names(job["tests"])
@@ -185,6 +191,7 @@ def _test(job: dict[str, Any]) -> None:
     # Not `__main__`, so that a reply's own demonstration is left alone, as the benchmarks' own harnesses leave it.
     solution = sys.modules["solution"] = ModuleType("solution")
     namespace = vars(solution)
+    _seed_if_used(job["imports"], stub, job["reply"])
     exec(job["imports"], namespace)
     if stub:  # a reply that gives the whole function may rely on the prompt's imports and helpers
         _run(f"{stub.rstrip()} pass" if stub.rstrip().endswith(":") else stub, "prompt.py", namespace)
@@ -193,8 +200,7 @@ def _test(job: dict[str, Any]) -> None:
         with suppress(Exception):  # it may belong to a version that the reply gave up
             exec(helper, namespace)
     _run(source, "solution.py", namespace)
-    if "random" in job["tests"]:  # some of HumanEval's tests draw their inputs
-        __import__("random").seed(0)
+    _seed_if_used(job["tests"])  # some of HumanEval's tests draw their inputs
     # The tests get a copy of the names, so that their `check` does not replace a helper of that name.
     tests_namespace = dict(namespace)
     if entry_point:

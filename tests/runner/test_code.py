@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import random
 import textwrap
 
 import pytest
@@ -159,6 +160,11 @@ def test_code_that_fails_or_leaves_early_scores_0_and_its_output_is_kept(outcome
     assert "assert candidate(2) == twice(2)" in kept[3]["output"]
     assert "SyntaxError" in kept[4]["output"]
     assert "imports no_such_module" in caplog.text
+
+
+def test_a_reply_that_draws_random_numbers_draws_the_same_each_time(outcomes):
+    reply = f"import random\nassert random.random() == {random.Random(0).random()}\n{WHOLE}"
+    assert [item["outcome"] for item in outcomes(DOUBLE, reply)] == ["passed"]
 
 
 def test_a_limit_scores_0(outcomes):
