@@ -259,7 +259,9 @@ def test_stores_keys_and_environments_do_not_travel(tmp_path, monkeypatch):
         (tmp_path / "code" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "code" / name).write_text(text)
     (tmp_path / "code/data/up").symlink_to(tmp_path / "code")
-    job = Job("1", EvalConfig(taskset="set.py").model_dump(), {}, {}, False, str(tmp_path), str(tmp_path / "code"))
+    monkeypatch.chdir(tmp_path / "code")
+    config = EvalConfig(taskset="set.py", args={"listed": ["big/x", "a.log"], "key": "prod.env"})
+    job = Job("1", config.model_dump(), {}, {}, False, str(tmp_path), str(tmp_path / "code"))
     warnings = []
     packing.pack(job, tmp_path / "none", tmp_path / "files.zip", warnings.append)
     with zipfile.ZipFile(tmp_path / "files.zip") as packed:
