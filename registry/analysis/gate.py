@@ -126,7 +126,7 @@ def check_fall(gate: Gate, difference: Difference, base: Values, new: Values, ma
             return with_findings(gate, f"{fell} and on every task, with {shortfall}")
         opening = f"The mean fell by {significant(-delta, 3)}, but there" if has_fallen else "There"
         return with_findings(gate, notes=(f"{opening} are {shortfall}.",))
-    if difference.ci_high is None:
+    if difference.ci_high is None and span > margin:  # no fall can pass a margin that covers the whole range
         return with_findings(gate, f"the change in {what} is too large to test")
     if has_fallen:
         wanted = tasks_to_confirm(base, new, margin)

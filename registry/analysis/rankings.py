@@ -42,7 +42,7 @@ class Entry(Result):
     """One more than the number of models that are surely better."""
     worst_rank: int | None = None
     tied_with: tuple[str | None, ...] = ()
-    """The models that it cannot be told apart from."""
+    """The models that cannot be told apart from this entry. A model that has several entries is given by `name`."""
     settings: dict[str, Any] = field(default_factory=dict[str, Any])
     """What sets it apart from the model's other entries."""
     label: str = ""
@@ -180,6 +180,7 @@ def rank_models(
     gaps = {(a, b): paired_difference(zip(means[a], means[b], strict=True)) for a, b in combinations(order, 2)}
     corrected = q_values([1.0 if gap.p_value is None else gap.p_value for gap in gaps.values()])
     apart = {pair for pair, q in zip(gaps, corrected, strict=True) if q <= FALSE_DISCOVERY_RATE}
+    names = {at: entry.name if entry.label else entry.model for at, entry in entries.items()}
     for at in order:
         tasks, spent = outcomes[at], _costs(models[at], outcomes[at]) if with_costs else ()
         priced = known(spent)
@@ -196,7 +197,7 @@ def rank_models(
             traces_without_cost=len(spent) - len(priced),
             best_rank=1 + sum((other, at) in apart for other in order),
             worst_rank=len(order) - sum((at, other) in apart for other in order),
-            tied_with=tuple(models[b].model for b in order if b != at and not {(at, b), (b, at)} & apart),
+            tied_with=tuple(names[b] for b in order if b != at and not {(at, b), (b, at)} & apart),
         )
     return shared, tuple(entries[at] for at in (*order, *(at for at in entries if at not in means)))
 

@@ -211,6 +211,18 @@ def test_rows_are_named_by_the_settings_that_tell_them_apart(memory, record, con
     assert [entry.label for entry in leaderboard(memory, "exp").models] == labels
 
 
+def test_a_tie_names_the_row_of_a_model_that_has_several(memory, record):
+    for temperature in (0, 1):
+        record(memory, solved(30 - temperature), model="x", config={"sampling": {"temperature": temperature}})
+    record(memory, solved(28), model="y")
+    assert leaderboard(memory, "exp").models[0].tied_with == ("x temperature=1", "y")
+
+
+@pytest.mark.parametrize("reward", [0, 1])
+def test_a_margin_of_the_whole_range_passes_a_single_task(memory, record, reward):
+    assert not compare(memory, record(memory, [[1]]), record(memory, [[reward]])).gate(margin=1).tripped
+
+
 def test_one_run_on_an_extra_benchmark_unranks_nobody(memory, record):
     for model, count in (("x", 30), ("y", 20)):
         for temperature in (0, 1):
