@@ -22,11 +22,11 @@ def importing(
     format: Annotated[
         str | None, typer.Option(metavar="NAME", help="Read only this format. By default each file's content decides.")
     ] = None,
-    task_column: Annotated[str | None, _for_tables("Default: task_id, task or id.")] = None,
-    model_column: Annotated[str | None, _for_tables("Default: model.")] = None,
-    reward_column: Annotated[str | None, _for_tables("Default: reward, score or correct.")] = None,
-    prompt_column: Annotated[str | None, _for_tables("Default: prompt, question or input.")] = None,
-    reply_column: Annotated[str | None, _for_tables("Default: reply, response, completion or output.")] = None,
+    task_column: Annotated[str | None, _for_tables("Default: task_id, task, id or the like.")] = None,
+    model_column: Annotated[str | None, _for_tables("Default: model or the like.")] = None,
+    reward_column: Annotated[str | None, _for_tables("Default: reward, score, correct or the like.")] = None,
+    prompt_column: Annotated[str | None, _for_tables("Default: prompt, question, input or messages.")] = None,
+    reply_column: Annotated[str | None, _for_tables("Default: reply, response, output or the like.")] = None,
     answer_column: Annotated[str | None, _for_tables("Default: target, answer or expected.")] = None,
     model: Annotated[str | None, _for_tables("For the rows that name none.")] = None,
     experiment: Annotated[str | None, _for_tables("Default: the file's name.")] = None,

@@ -39,7 +39,7 @@ def view(
     sql_timeout: SqlTimeout = 10,
     open_browser: Annotated[bool, typer.Option("--open/--no-open", help="Open a browser.")] = True,
     read_only: Annotated[
-        bool, typer.Option("--read-only", help="Turn labelling off, so that nothing is written.")
+        bool, typer.Option("--read-only", help="Turn labelling off, so that no result is changed.")
     ] = False,
     root: RootOption = None,
     db: DbOption = None,
