@@ -111,7 +111,7 @@ class RunregCallback(TrainerCallback):
         self._uses, self._checkpoints = [uses] if isinstance(uses, str) else list(uses), checkpoints
         self._trainer: _Trainer | None = None
         self._rewards: RewardFunctions | None = None
-        self._is_training = self._has_trained = self._has_warned = False
+        self._is_training = self._has_trained = self._has_completed = self._has_warned = False
         self._numbers = StepNumbers()
         # The trainer names an eval's dataset only when the eval ends, so the eval's groups wait until then.
         self._eval_groups, self._eval_size = Scratch[list[Episode]](), 0
@@ -134,7 +134,7 @@ class RunregCallback(TrainerCallback):
         if self._rewards:
             raise InputError("Wrap all the reward functions in one call, or each rollout would be recorded twice.")
         listed = [each for given in functions for each in as_list(given) or [given]]
-        self._rewards = RewardFunctions(listed, self._record_rollouts, self._record_rollouts_alone)
+        self._rewards = RewardFunctions(listed, self._record_rollouts, self._record_leftovers)
         return list(self._rewards.wrapped)
 
     def on_init_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
@@ -145,8 +145,9 @@ class RunregCallback(TrainerCallback):
     def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
         if self._is_training:  # the last training ended on an exception
             self._end_training("interrupted")
+        self._record_eval("unfinished", "interrupted")  # or an aborted eval's rollouts would join the next eval
         self.on_init_end(args, state, control, **parts)
-        self._is_training, self._numbers = True, StepNumbers()
+        self._is_training, self._has_completed, self._numbers = True, False, StepNumbers()
         if not state.is_world_process_zero:
             return
         assert self._trainer is not None
@@ -176,9 +177,11 @@ class RunregCallback(TrainerCallback):
     def on_log(self, args: Any, state: Any, control: Any, logs: Mapping[str, Any] | None = None, **parts: Any) -> None:
         self._trainer = _Trainer(args, state, parts["model"], parts.get("processing_class"))
         numbers = {name: value for name, value in (logs or {}).items() if _is_number(value)}
+        if self._step() != state.global_step:
+            numbers.pop("epoch", None)  # it is the last step's
         if state.is_world_process_zero and numbers:
             with self._training_run() as run:
-                run.log(numbers, step=state.global_step)
+                run.log(numbers, step=self._step())
             self._warn_of_other_rewards(numbers)
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -206,6 +209,7 @@ class RunregCallback(TrainerCallback):
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._end_training("completed")
+        self._has_completed = True
 
     def __enter__(self) -> Self:
         return self
@@ -221,8 +225,7 @@ class RunregCallback(TrainerCallback):
 
     def _end_training(self, status: Status, error: str | None = None) -> None:
         try:
-            self._record_rollouts_alone()
-            self._record_eval("unfinished", "interrupted")
+            self._record_leftovers()
         finally:
             self._is_training = False
             if self._run and not self._is_lent:
@@ -276,10 +279,19 @@ class RunregCallback(TrainerCallback):
                 ending = stored.ending if stored else None
                 run.finish(ending.status if ending else "completed", error=ending and ending.error)
 
-    def _record_rollouts_alone(self) -> None:
-        """Record a batch that an exception has left, unless that needs other processes, which may never answer."""
+    def _step(self) -> int:
+        """Return the step whose weights the model has. After the training, the trainer may have loaded its best."""
+        assert self._trainer is not None
+        args, state = self._trainer.args, self._trainer.state
+        if self._has_completed and args.load_best_model_at_end and state.best_model_checkpoint:
+            return int(state.best_model_checkpoint.rpartition("-")[2])
+        return state.global_step
+
+    def _record_leftovers(self) -> None:
+        """Record the eval and the batch that an exception has left. Other processes' batches may never arrive."""
         if self._trainer and self._trainer.args.world_size == 1:
             self._record_rollouts()
+        self._record_eval("unfinished", "interrupted")
 
     def _record_rollouts(self) -> None:
         """Record the batch that has been scored, if any. Every process calls this at the same points."""
@@ -303,16 +315,14 @@ class RunregCallback(TrainerCallback):
     def _record_eval(self, name: str, status: Status) -> None:
         if not self._eval_size:
             return
-        assert self._trainer is not None
         groups, self._eval_groups, self._eval_size = self._eval_groups, Scratch[list[Episode]](), 0
         if self.run_id is None:
             with self._training_run():
                 pass
         training = self._store().get_run(self.run_id or "")
         env = f"{self._env or training.env.id or training.experiment}/{name}"
-        step = self._trainer.state.global_step
         with self._store().start_run(
-            env, model=training.model, env=env, layout="packed", tags=self._tags, of=training.id, step=step
+            env, model=training.model, env=env, layout="packed", tags=self._tags, of=training.id, step=self._step()
         ) as run:
             for _, group in groups.items():
                 run.record_group(group)

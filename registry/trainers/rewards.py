@@ -74,6 +74,10 @@ class RewardFunctions:
     def take(self) -> list[Rollout]:
         """Return the rollouts that have not been taken yet."""
         batch, self._batch, self._completions = self._batch, [], None
+        if self._scored < len(self._names):  # as after Ctrl-C: the sum of some rewards must not pass for the whole
+            cut_short = Failure(type="Unfinished", message="A reward function did not end.", stage="scoring")
+            for rollout in batch:
+                rollout.error = rollout.error or cut_short
         return batch
 
     def _wrap(self, function: Any, name: str) -> Any:
@@ -81,7 +85,7 @@ class RewardFunctions:
             try:
                 with self._scoring(name, arguments) as rewards:
                     rewards.extend(function(**arguments))
-            except Exception:
+            except BaseException:
                 self._on_failed()
                 raise
             if self._scored == len(self._names):

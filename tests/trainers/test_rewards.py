@@ -99,6 +99,17 @@ def test_a_function_that_fails_leaves_its_batch_as_errors():
     assert (events, failures) == (["failed"], [(None, "scoring")] * 2)
 
 
+def test_a_batch_that_ctrl_c_leaves_half_scored_is_errors():
+    def judge(**_):
+        raise KeyboardInterrupt
+
+    (rewards, _), arguments = wrap(partial(constant, 0.1), judge), batch()
+    rewards.wrapped[0](**arguments)
+    with pytest.raises(KeyboardInterrupt):
+        rewards.wrapped[1](**arguments)
+    assert [episode.traces[0].error.stage for episode in episodes_of(rewards)] == ["scoring"] * 2
+
+
 def test_weights_for_functions_that_were_not_wrapped_are_refused():
     with pytest.raises(InputError, match="Wrap them all"):
         wrap(constant)[0].weights([1, 2])

@@ -136,6 +136,23 @@ def test_a_resume_goes_on_in_its_run_and_a_fork_starts_another(sqlite_place, tmp
     assert (tmp_path / "kept/model.safetensors").read_bytes() == weights
 
 
+def test_each_eval_is_at_the_step_of_its_weights_and_has_only_its_own_rollouts(sqlite_place):
+    train(sqlite_place, "best")
+
+    with sqlite_place.open() as registry:
+        run = training_run(registry, "out")
+    query = """select step, status, episodes, mean_reward from links join runs on runs.id = links.run_id
+        where relation = 'evaluates' order by started_at"""
+    assert rows(sqlite_place, query) == [
+        (0, "interrupted", 8, 0),
+        (2, "completed", 8, 2),
+        (4, "completed", 8, 4),
+        (2, "completed", 8, 104),
+    ]
+    assert curve(sqlite_place, run.id, "eval_reward")[4] == 4
+    assert curve(sqlite_place, run.id, "epoch")[2] < curve(sqlite_place, run.id, "epoch")[4]
+
+
 def test_two_processes_give_one_run_with_whole_groups(sqlite_place):
     first, second = train(sqlite_place, "ranks", processes=2)
 

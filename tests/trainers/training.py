@@ -6,12 +6,14 @@ Each scenario records into the store that RUNS_ROOT names, and writes what the t
 import asyncio
 import json
 import sys
+from contextlib import suppress
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 from accelerate import PartialState
 from datasets import Dataset, load_dataset
-from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM, set_seed
+from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM, TrainerCallback, set_seed
 from trl import DPOConfig, DPOTrainer, GRPOConfig, GRPOTrainer, RLOOConfig, RLOOTrainer
 
 from runreg.registry import Registry
@@ -122,6 +124,33 @@ def resumed():
         return train("out", "out/checkpoint-2")
 
 
+def best():
+    """An eval is aborted before the training. The best checkpoint is the first, and is evaluated afterwards."""
+    calls, bonus = count(1), 0
+
+    def age(completions, trainer_state, **_):
+        if next(calls) == 2:
+            raise KeyboardInterrupt
+        return [bonus + trainer_state.global_step] * len(completions)
+
+    class Age(TrainerCallback):
+        def on_evaluate(self, args, state, control, metrics, **_):
+            metrics["eval_age"] = state.global_step
+
+    keeping = {"load_best_model_at_end": True, "metric_for_best_model": "age", "greater_is_better": False}
+    evals = {"eval_strategy": "steps", "eval_steps": 2, "per_device_eval_batch_size": 4}
+    args = GRPOConfig("out", **GRPO, **keeping, **evals, max_steps=4, per_device_train_batch_size=4)
+    callback, datasets = RunregCallback(), {"train_dataset": sums(range(8)), "eval_dataset": sums([10, 11])}
+    rewards = callback.wrap_rewards(age)
+    trainer = GRPOTrainer(**tiny(), args=args, reward_funcs=rewards, **datasets, callbacks=[callback, Age()])
+    with suppress(KeyboardInterrupt):
+        trainer.evaluate()
+    trainer.train()
+    bonus = 100
+    trainer.evaluate()
+    return trainer
+
+
 def ranks():
     """Under two processes, each has half of every group."""
     args = RLOOConfig(
@@ -176,6 +205,6 @@ def dpo():
 
 
 if __name__ == "__main__":
-    trainer = {"grpo": grpo, "resumed": resumed, "ranks": ranks, "baseline": baseline, "dpo": dpo}[sys.argv[1]]()
+    trainer = {scenario.__name__: scenario for scenario in (grpo, resumed, best, ranks, baseline, dpo)}[sys.argv[1]]()
     seen["logs"] = trainer.state.log_history
     Path(f"seen-{trainer.args.process_index}.json").write_text(json.dumps(seen))
