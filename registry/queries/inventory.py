@@ -147,7 +147,7 @@ def _artifact_entries(connection: sa.Connection, run: Run) -> list[ArtifactEntry
     newest = {(entry.name, entry.alias): entry for entry in map(AliasEntry.from_json, connection.scalars(aliases))}
     return [
         *(save for found in saves.values() for save in found),
-        *(alias for alias in newest.values() if (alias.name, alias.sha256) in saves),
+        *(alias for alias in newest.values() if alias.sha256 is None or (alias.name, alias.sha256) in saves),
         *map(LinkEntry.from_json, connection.scalars(bodies.filter_by(run_id=run.id, action="link"))),
     ]
 

@@ -168,7 +168,7 @@ class LocalPeer(Holdings):
                 f"The alias {entry.name}:{entry.alias} was left out, since it concerns another owner's version."
             )
             return False
-        return bool(entry.sha256 and list_versions(self.store, name=entry.name, sha256=entry.sha256))
+        return entry.sha256 is None or bool(list_versions(self.store, name=entry.name, sha256=entry.sha256))
 
     def finish(self, run_id: str, finish: Finish) -> None:
         before = self.run(run_id) if finish == Finish() else self._own_run(run_id)

@@ -133,6 +133,17 @@ def test_versions_keep_their_content_and_links_under_other_numbers(team, ana, bo
         assert registry.get_artifact("policy:v2").sha256 == registry.get_run(measured).evaluates.sha256
 
 
+def test_the_removal_of_an_alias_travels(team, ana):
+    with ana.open() as registry, registry.start_run("train") as run:
+        run.save_artifact("policy", b"weights", aliases=["best", "prod"])
+    only(ana.push(run))
+    with ana.open() as registry:
+        registry.alias_artifact("policy:v1", "prod", remove=True)
+    only(ana.push(run))
+    with team.place.open() as registry:
+        assert list(registry.get_artifact("policy:v1").aliases) == ["best"]
+
+
 def test_a_version_that_the_server_deleted_stays_deleted(team, ana):
     with ana.open() as registry, registry.start_run("train") as run:
         run.save_artifact("policy", b"weights", aliases=["best"])

@@ -273,6 +273,18 @@ def test_versions_survive_a_rebuild_a_backup_and_an_import(place, new_place, tmp
         assert doctor(copy.root, copy.db).findings == []
 
 
+def test_the_import_of_a_backup_brings_back_a_deleted_version(place, registry, tmp_path):
+    registry.save_artifact("policy", b"weights", metadata={"loss": 1})
+    backup(registry, tmp_path / "copy")
+    registry.delete_artifact("policy:v1")
+    collect_garbage(registry)
+    for notes in (1, 0):
+        assert len(import_paths(registry, tmp_path / "copy").notes) == notes
+    version = registry.get_artifact("policy:v1")
+    assert (version.metadata, contents(version.download(tmp_path / "out"))) == ({"loss": 1}, {"policy": b"weights"})
+    assert doctor(place.root, place.db).findings == []
+
+
 def test_an_import_numbers_versions_anew_and_their_links_follow(place, new_place):
     with (theirs := new_place()).open() as registry:
         registry.save_artifact("unrelated", b"x")
