@@ -36,11 +36,11 @@ class Places:
 
     def _short(self, path: str) -> str:
         """Keep a path's last name, with a number if another path ends alike, as checkpoints named `final` do."""
-        bare = path.rstrip("/\\.")
+        whole, bare = path.rstrip("."), path.rstrip("/\\.")  # two rows may differ only in a last slash
         name = "" if bare == str(Path.home()) else re.split(r"[/\\]", bare)[-1]
-        if bare not in (alike := self._by_name[name]):
-            alike.append(bare)
-        return f"…/{name}" + (f" ({at + 1})" if (at := alike.index(bare)) else "") + path[len(path.rstrip(".")) :]
+        if whole not in (alike := self._by_name[name]):
+            alike.append(whole)
+        return f"…/{name}" + (f" ({at + 1})" if (at := alike.index(whole)) else "") + path[len(whole) :]
 
     def _address(self, found: re.Match[str]) -> str:
         """Number the addresses, so that runs on two servers can still be told apart."""
@@ -66,7 +66,9 @@ class Places:
         if isinstance(value, dict):
             items = cast(dict[str, Any], value).items()
             return {
-                self._without_paths(key): self.cleaned(item, every=every or key in ("error", "model"))
+                self._without_paths(key): (
+                    item if _is_keyword(key, item) else self.cleaned(item, every=every or key in ("error", "model"))
+                )
                 for key, item in items
             }
         if isinstance(value, list | tuple):
@@ -77,6 +79,11 @@ class Places:
                 value, **{each.name: self.cleaned(getattr(value, each.name), every=every) for each in fields(value)}
             )
         return value
+
+
+def _is_keyword(key: str, value: object) -> bool:
+    """Whether a value is one of a record's own words, such as the type `train`, which a host may be named too."""
+    return key in ("type", "status", "role", "stage") and isinstance(value, str) and value.isidentifier()
 
 
 def directory_in(value: object) -> str | None:

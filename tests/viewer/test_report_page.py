@@ -62,6 +62,16 @@ def test_only_places_are_taken_out(given, shown):
     assert Places([]).every(given) == shown
 
 
+def test_rows_whose_paths_differ_in_a_last_slash_keep_their_means_on_a_host_named_eval(sqlite_place, monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "eval")
+    with sqlite_place.open() as registry:
+        for model, reward in (("/mnt/ckpt/final", 0.125), ("/mnt/ckpt/final/", 0.875)):
+            with registry.start_run("sweep", model=model) as run:
+                run.record(Trace(messages=[{"role": "user", "content": "?"}], reward=reward), task="t")
+        text = report_page(registry, report(registry, "sweep", episodes=1)).decode()
+    assert [words for words in ("0.125", "0.875", "…/final (2)") if words not in text] == []
+
+
 @pytest.mark.slow
 def test_the_page_opens_with_no_server_and_no_network(page, browser):
     tab, asked = browser.new_page(offline=True), []
