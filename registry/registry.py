@@ -280,12 +280,14 @@ class Registry(TrainingStore):
 
         Raises:
             NotFoundError: No episode has this id, or the episode lacks a label in `remove`.
-            InputError: A name or a value is not valid.
+            InputError: A name or a value is not valid, or a note comes with no label.
 
         Example:
             registry.label(episode_id, {"reward": 0, "cause": "guessed"}, note="The working is wrong.")
         """
         removed = dict.fromkeys([remove] if isinstance(remove, str) else remove)
+        if note and not (labels or removed):
+            raise InputError("A note goes with a label. Nothing was changed. Give a label too.").at("note")
         if lacking := removed.keys() - {label.name for label in self.labels(episode_id)}:
             raise NotFoundError(f"The episode {episode_id} has no label {min(lacking)!r}. Nothing was changed.")
         self.label_many({episode_id: removed | dict(labels or {})}, note=note, author=author)

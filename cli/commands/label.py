@@ -31,13 +31,11 @@ def label(
         if not has_value:
             raise api.InputError(f"{text!r} is not NAME=VALUE. Nothing was changed. --remove NAME withdraws a label.")
         given[name.strip()] = value.strip()
-    if note and not (given or remove):
-        raise api.InputError("A note goes with a label. Nothing was changed. Give NAME=VALUE too.")
     with api.Registry.open(root, db) as registry:
         if isinstance(found := registry.find(episode), api.Run):
             raise api.InputError(f"{episode!r} is a run. Label one of its episodes, or use `runs tag`.")
         episode_id = found.id if isinstance(found, api.Episode) else found.episode_id
-        if given or remove:
+        if given or remove or note:
             registry.label(episode_id, given, note=note, author=author, remove=remove or ())
         current = registry.labels(episode_id)
     if as_json:

@@ -83,12 +83,12 @@ def new_router(prefix: str, *dependencies: Any) -> APIRouter:
     )
 
 
-def api_router(reader: Callable[[], Registry], runs: RemoteRuns) -> APIRouter:
+def api_router(reader: Callable[[], Registry], runs: RemoteRuns, secrets: Secrets) -> APIRouter:
     router = new_router("/api")
     _add_writes(router, runs)
     _add_open_episodes(router, runs)
     _add_reads(router, reader)
-    _add_labels(router, reader)
+    _add_labels(router, reader, secrets)
     add_scalar_routes(router, reader, runs)
     add_artifact_routes(router, reader, runs)
     return router
@@ -190,11 +190,12 @@ def _add_open_episodes(router: APIRouter, runs: RemoteRuns) -> None:
         )
 
 
-def _add_labels(router: APIRouter, registry: Callable[[], Registry]) -> None:
+def _add_labels(router: APIRouter, registry: Callable[[], Registry], secrets: Secrets) -> None:
     @router.post("/episodes/{episode}/labels", response_model=list[Label])
     def label_episode(caller: CurrentCaller, episode: str, body: NewLabels) -> Response:
         """Label an episode of any owner, in the token's name, and return the labels that count."""
-        labels = registry().label(episode, body.labels, note=body.note, author=caller.name, remove=body.remove)
+        given = secrets.clean_record({"labels": body.labels, "note": body.note})
+        labels = registry().label(episode, **given, author=caller.name, remove=body.remove)
         return json_response([label.to_dict() for label in labels])
 
     @router.get("/episodes/{episode}/labels", response_model=list[Label])

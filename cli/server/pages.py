@@ -91,7 +91,7 @@ def page_router(
             raise HTTPException(403, "This viewer is read-only. Nothing was saved.")
         if not access.may_label(request):
             raise HTTPException(403, "Only the viewer's own pages can label. Nothing was saved.")
-        form = await _form(request)
+        form = access.secrets.clean_record(dict(await _form(request)))
         return await make(lambda asked: review(asked, registry(), form), request)
 
     async def take_token(request: Request) -> Response:

@@ -34,7 +34,7 @@ def service(
     copies = OpenCopies(access.secrets)
     routers = [
         health_router(registry, access.secrets),
-        api_router(registry, runs),
+        api_router(registry, runs, access.secrets),
         sync_router(registry, copies),
         ask_router(registry, sql_seconds),
         otlp_router(spans),

@@ -200,7 +200,8 @@ class RemoteRuns:
             still_open.score(Amendment.parse(rewards, metrics, result), commit=True)
             return own_copy(still_open.whole())
         self._require_own_episode(episode_id)
-        episode = self._registry().score(episode_id, rewards, metrics=metrics, result=result)
+        scores = self._secrets.clean_record({"rewards": rewards, "metrics": metrics, "result": result})
+        episode = self._registry().score(episode_id, **scores)
         self.held.heard_from(episode.run.id if episode.run else "")
         return episode
 

@@ -50,6 +50,14 @@ def test_steps_are_kept_as_they_come_and_commit_as_one_episode(place, registry, 
     assert registry.sql("select id from open_episodes") == doctor(place.root, place.db).findings == []
 
 
+def test_a_steps_reward_is_the_total_of_the_earlier_rewards_and_not_another(api):
+    path = opened(api, api.start(model="m"))
+    api.post(f"{path}/append", said("Go.", rewards={"correct": {"score": 1, "weight": 0.5}}))
+    api.post(f"{path}/append", {"reward": 1}, expect=400)
+    api.post(f"{path}/append", {"reward": 0.5})
+    assert api.post(f"{path}/finish")["reward"] == 0.5
+
+
 def test_a_step_that_is_sent_again_is_added_once_and_other_content_is_a_conflict(registry, api):
     run = api.start()
     path = opened(api, run, id="one")

@@ -207,6 +207,9 @@ def test_a_token_that_a_client_records_by_mistake_is_stored_nowhere(team, sqlite
     said = [{"role": "user", "content": f"RUNS_TOKEN={first.token}"}]
     run = first.start(config={"command": f"harness {first.token}"})
     recorded = first.post(f"{run}/episodes", {"task": "t", "traces": [{"messages": said}]})["id"]
+    first.post(f"/api/episodes/{recorded}/scores", {"result": {"log": first.token}})
+    first.post(f"/api/episodes/{recorded}/labels", {"labels": {"seen": first.token}, "note": first.token})
+    assert first.post(f"/api/episodes/{recorded}/labels", {"note": "Alone."}, expect=400)["field"] == "note"
     first.post(f"{run}/blobs", first.token.encode(), name="env.txt")
     first.post("/v1/traces", otlp.request(otlp.episode(task=f"say {first.token}")), headers=JSON)
     first.post(f"{run}/finish", {"status": "failed", "error": f"{first.token} was refused"})
