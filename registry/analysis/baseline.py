@@ -6,7 +6,7 @@ from ..catalog import RunFilter, RunName, newest_tagged, original_run, rescores_
 from ..errors import NotFoundError
 from ..queries import Reader, load_run
 from ..records import Run, scoring_of
-from .scorings import are_alike
+from .scorings import are_alike, has_outgrown
 
 
 @dataclass(frozen=True)
@@ -58,4 +58,5 @@ def _scored_most_like(new: Run, family: list[Run]) -> Run:
             run.started_at,
         )
 
-    return max([run for run in family if are_alike(scoring_of(run), wanted)] or family[:1], key=fit)
+    current = [run for run in family if not has_outgrown(family[0], run)]
+    return max([run for run in current if are_alike(scoring_of(run), wanted)] or family[:1], key=fit)

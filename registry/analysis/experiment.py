@@ -17,7 +17,7 @@ from .common_scoring import choose_scoring
 from .copies import Copies, Offer, note_on_copies
 from .joins import holders, side_by_side
 from .outcomes import Tasks, differ, is_mixed, joined_content, pooled
-from .parts import Part, Scored, read_parts
+from .parts import Part, Scored, note_on_unfinished, read_parts
 from .result import counted, listed
 from .row_names import row_names
 from .settings import changes, policy_settings, settings_of
@@ -122,7 +122,9 @@ def pool_by_model(
     _name_rows(models)
     if homes:
         notes.append(f"Matched by id alone: {counted(len(homes), 'task')} recorded without an environment.")
-    return Pooling(models, scorings, [*_notes_on_pooling(models, chosen), *notes, *_notes(models)])
+    return Pooling(
+        models, scorings, [*_notes_on_pooling(models, chosen), *notes, *_notes(models), *note_on_unfinished(chosen)]
+    )
 
 
 def _source(part: Part, scored: Scored, homes: Mapping[TaskKey, TaskKey]) -> Source:
@@ -236,5 +238,3 @@ def _notes(models: Sequence[PooledModel]) -> Iterator[str]:
     if changed := sum(is_mixed(joined_content(own)) for own in doubtful):
         tasks = counted(changed, "task")
         yield f"The prompt or answer differs between runs in {tasks}. --tag or --since narrows them."
-    if unfinished := {run.id for model in models for run in model.runs.values() if run.status != "completed"}:
-        yield f"This includes {counted(len(unfinished), 'run')} not completed. --status completed takes the rest."

@@ -1,16 +1,20 @@
 """Cut an experiment's runs into parts: one model's rollouts in one environment, with every scoring that they have."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import sqlalchemy as sa
+
 from ..catalog import original_run
-from ..queries import ExperimentRun
+from ..errors import NotFoundError
+from ..queries import ExperimentRun, load_run
 from ..queries.sequences import Rows
 from ..records import Run, Scoring, scoring_of
 from .outcomes import Tasks, by_model_and_env, every_position, hashes_of, tasks_of, values_of
-from .result import counted
+from .result import counted, listed
+from .scorings import has_outgrown
 
 
 @dataclass(eq=False)
@@ -31,6 +35,8 @@ class Part:
     env: str
     versions: list[Scored]
     """The run that recorded the rollouts, if it is among the chosen runs, and then its rescores, oldest first."""
+    is_unfinished: bool
+    """Whether the run that recorded the rollouts did not complete, which a completed rescore does not change."""
     settings: dict[str, Any] = field(default_factory=dict[str, Any])
 
     @property
@@ -44,19 +50,42 @@ def read_parts(oldest_first: Sequence[ExperimentRun], only_model: str | None) ->
     for run in oldest_first:
         families[original_run(run.connection, run.id)].append(run)
     parts: list[Part] = []
-    unfinished = 0
+    unfinished, outgrown = 0, list[str]()
     for original, family in reversed(families.items()):
         usable = [run for run in family if run.id == original or run.status == "completed"] or family[:1]
         unfinished += len(family) - len(usable)
-        parts += _parts_of(sorted(usable, key=lambda run: run.id != original), only_model)
+        loaded = [(run, run.load()) for run in sorted(usable, key=lambda run: run.id != original)]
+        first_run, first = loaded[0]
+        if first.id == original:
+            current = [(run, record) for run, record in loaded if not has_outgrown(first, record)]
+            outgrown += [original] * (1 == len(current) < len(loaded))
+            loaded, is_unfinished = current, first.status != "completed"
+        else:
+            is_unfinished = first.status != "completed" or _is_unfinished(first_run.connection, original)
+        parts += _parts_of(loaded, only_model, is_unfinished=is_unfinished)
     _join_renamed_environments(parts)
-    return parts, [f"Left out: {counted(unfinished, 'rescore')} that did not complete."] if unfinished else []
+    notes = [f"Left out: {counted(unfinished, 'rescore')} that did not complete."] if unfinished else []
+    if outgrown:
+        notes.append(
+            f"Left out: the rescores of {listed(outgrown)}, which lack episodes that were added since. "
+            "Give `runs rescore` that id again."
+        )
+    return parts, notes
 
 
-def _parts_of(family: Sequence[ExperimentRun], only_model: str | None) -> Iterator[Part]:
+def _is_unfinished(connection: sa.Connection, run_id: str) -> bool:
+    try:
+        return load_run(connection, run_id).status != "completed"
+    except NotFoundError:  # a rescore outlives its run
+        return False
+
+
+def _parts_of(
+    family: Sequence[tuple[ExperimentRun, Run]], only_model: str | None, *, is_unfinished: bool
+) -> Iterator[Part]:
     parts: dict[tuple[str | None, str], Part] = {}
-    for run in family:
-        record, values = run.load(), values_of(run)
+    for run, record in family:
+        values = values_of(run)
         found = {
             (model, env): Scored(run, record, scoring_of(record), tasks_of(run, values, positions), positions)
             for (model, env), positions in by_model_and_env(run, every_position(run)).items()
@@ -66,7 +95,7 @@ def _parts_of(family: Sequence[ExperimentRun], only_model: str | None) -> Iterat
         for (model, env), scored in found.items():
             # A rescore with another taskset names another environment, yet holds the same rollouts.
             home = min(earlier) if len(envs) == len(earlier) == 1 else env
-            parts.setdefault((model, home), Part(model, home, [])).versions.append(scored)
+            parts.setdefault((model, home), Part(model, home, [], is_unfinished)).versions.append(scored)
     yield from parts.values()
 
 
@@ -96,3 +125,9 @@ def _join_renamed_environments(parts: Sequence[Part]) -> None:
                 == 1
             ):
                 part.env = homes[0]
+
+
+def note_on_unfinished(counting: Iterable[Part]) -> list[str]:
+    unfinished = {part.first.run.id: part.first.run.status for part in counting if part.is_unfinished}
+    advice = "" if "completed" in unfinished.values() else " --status completed takes the rest."
+    return [f"This includes {counted(len(unfinished), 'run')} not completed.{advice}"] if unfinished else []

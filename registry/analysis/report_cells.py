@@ -106,7 +106,10 @@ def _shares(entry: PooledModel, part: Part, scored: Scored, fields: Sequence[str
 
 def _scoring_of_tasks(scoring: Scoring, tasks: Tasks) -> Scoring:
     """Leave out the scorers of other subsets, which say nothing about these tasks."""
-    subsets = (task_id.partition("/")[0] for task_id in tasks.keys.task_ids)
+    if not scoring.is_by_subset and not scoring.subset_settings:
+        return scoring
+    subsets = {task_id.partition("/")[0] for task_id in tasks.keys.task_ids}
+    scoring = replace(scoring, subset_settings=tuple(each for each in scoring.subset_settings if each[0] in subsets))
     used = set(map(scoring.scorer_of, subsets)) if scoring.is_by_subset else ()
     if len(used) != 1 or not (scorer := next(iter(used))):
         return scoring

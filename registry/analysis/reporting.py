@@ -18,6 +18,7 @@ from .estimates import clustered_interval, mean, mean_of_means
 from .experiment import PooledModel, Source, pool_by_model
 from .joins import shared_rows
 from .outcomes import Tasks, differ
+from .parts import note_on_unfinished
 from .rankings import rank_models
 from .report_cells import Key, Pool, Share, gather, key_of, settle_scoring, values_of
 from .report_types import Report, ReportCell, ReportEpisode, ReportSetting, values_name
@@ -251,8 +252,7 @@ def _notes_on_runs(pools: _Pools) -> Iterator[str]:
         yield f"Left out: {counted(len(left_out), 'run')} scored otherwise than the other runs of the same cell."
     if len(extractors := {version for share in shares.values() if (version := share.scoring.extractor)}) > 1:
         yield f"Versions {' and '.join(sorted(extractors))} of the extractor found the answers."
-    if unfinished := sum(share.run.status != "completed" for share in shares.values()):
-        yield f"This includes {counted(unfinished, 'run')} not completed. --status completed takes the rest."
+    yield from note_on_unfinished(part for pool in pools.values() for _, part, _ in pool.counting)
 
 
 def _settings(rows: Sequence[Key], pools: _Pools) -> tuple[ReportSetting, ...]:

@@ -13,9 +13,18 @@ def are_alike(one: Scoring, other: Scoring) -> bool:
         return False
     if one.judge and other.judge and one.judge_prompt != other.judge_prompt:
         return False
+    settings = dict(one.subset_settings)
+    if any(settings.get(subset, own) != own for subset, own in other.subset_settings):
+        return False
     subsets = {subset for subset, _ in (*one.scorers, *other.scorers)}
     named = [(one.judge, other.judge), *((one.scorer_of(subset), other.scorer_of(subset)) for subset in subsets)]
     return all(first == second for first, second in named if first and second)
+
+
+def has_outgrown(run: Run, rescore: Run) -> bool:
+    """Whether a run has gone on since a rescore of it, with further rollouts or with new attempts at failed ones."""
+    ended_later = run.finished_at is not None and run.finished_at > rescore.started_at
+    return run.episodes > rescore.episodes or (ended_later and run.errors < rescore.errors)
 
 
 def rescore_command(run: Run, wanted: Scoring, tags: Iterable[str] = ()) -> str:

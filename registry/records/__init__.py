@@ -67,7 +67,16 @@ from .run import (
 )
 from .scalars import Logged, checked_step
 from .scores import LONE_REWARD, SCORE_KINDS, Scores, counted, episode_reward, named_score, weighted_sum
-from .scoring import EXTRACTING, EXTRACTOR, SCORER_WARNINGS, Scoring, scorer_warnings, scoring_of
+from .scoring import (
+    EXTRACTING,
+    EXTRACTOR,
+    OWN_SCORING,
+    SCORER_WARNINGS,
+    Scoring,
+    scorer_warnings,
+    scoring_of,
+    subset_scorings,
+)
 from .secrets import Secrets, holds_stand_in, redacted_settings
 from .stored_form import stored_fields
 from .task import Task, hash_of_contents, hashed_text, task_hash

@@ -30,6 +30,8 @@ class Scored(Taskset):
         self.scorer: str | None = config.scorer
         """None if each subset has its own, or until one is chosen."""
         self.subset_scorers: dict[str, str] = {} if config.scorer else dict(config.subset_scorers)
+        self.subset_answers: dict[str, str | None] = {}
+        """The setting `answers` of each subset of a suite file, for scoring that suite's stored episodes."""
         self.metrics = {name: partial(self.score_with, name) for name in config.metric or ()}
         self._config = config
         named = {config.scorer, *self.subset_scorers.values(), *self.metrics}
@@ -69,7 +71,8 @@ class Scored(Taskset):
             return question
         # BIG-bench and TruthfulQA mark each option that would be right by itself.
         default = "any" if any(fold(name) in SCORED_OPTIONS for name in task.data or ()) else "all"
-        return scorers.requiring_all(question) if (self._config.answers or default) == "all" else question
+        answers = self._config.answers or self.subset_answers.get(scorers.subset_of(task)) or default
+        return scorers.requiring_all(question) if answers == "all" else question
 
     def versions(self) -> dict[str, str]:
         """The extractor's version, if a scorer or a metric uses the extractor."""

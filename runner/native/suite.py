@@ -13,7 +13,7 @@ from ...layout.errors import InputError
 from ...layout.values import plain
 from ...registry import Registry
 from ...registry.queries import ANSWER_FOUND
-from ...registry.records import EXTRACTOR, Env, Episode, Run, Secrets, Task
+from ...registry.records import EXTRACTOR, OWN_SCORING, Env, Episode, Run, Secrets, Task
 from ..client import ModelPool
 from ..config.model import PATH_SETTINGS, EvalConfig, expanded
 from ..config.suite import SIZE_SETTINGS, Suite, data_settings
@@ -111,7 +111,18 @@ class SuiteEngine(Engine):
         return {"scorer": None, "subset_scorers": scorers}
 
     def resolved_settings(self) -> dict[str, Any]:
-        return {"subsets": {name: subset.resolved_settings() for name, subset in self._subsets.items()}}
+        subsets = self._subsets.items()
+        return {"subsets": {name: each.resolved_settings() | self._own_scoring(name) for name, each in subsets}}
+
+    def _own_scoring(self, name: str) -> dict[str, Any]:
+        """The scoring settings that a subset takes from the suite file, and the judge given to a Python taskset."""
+        config = self._subsets[name].config
+        prompt = config.judge_prompt and short_digest(config.judge_prompt.text)
+        values = {"extract": config.extract, "answers": config.answers, "judge_prompt": prompt}
+        own = {setting: value for setting, value in values.items() if value and not self.config.is_given(setting)}
+        if not self.suite.is_data(name) and (judge := config.agents.get("judge")) and judge.model:
+            own["judge"] = judge.model
+        return {OWN_SCORING: own} if own else {}
 
     def prompt_settings(self) -> dict[str, Any]:
         """Leaderboards keep runs apart whose `prompts` differ. A resume also refuses a change to `suite`."""
@@ -193,6 +204,8 @@ class SuiteRescorer(SuiteEngine):
         subset = await super()._open_subset(name)
         assert isinstance(subset, Rescorer)
         subset.queue, subset.replaced_metrics = self.queue, (ANSWER_FOUND, *(subset.config.metric or ()))
+        if subset.config.shuffle:  # a corrected answer may give its task another id, and so another lot
+            subset.config = subset.config.model_copy(update={"shuffle": False, "num_tasks": None})
         return subset
 
     def _check_flags(self) -> None:

@@ -165,19 +165,26 @@ async def _open_native(
 async def _open_suite(
     registry: Registry, parent: Run, path: Path, changes: Mapping[str, Any], secrets: Secrets
 ) -> tuple[SuiteRescorer, EvalConfig]:
-    """A subset gets the scorer that the suite names now, or else the scorer that it had."""
+    """Without flags, a subset gets the scorer that the suite names now, or else the scorer that it had."""
     suite, own = Suite.read(path), _without(parent.config, [*settings_with(Rule.POLICY), "tags", "scorer"])
     query = "select distinct task_id from episodes where run_id = :run"
     rows = await asyncio.to_thread(registry.sql, query, {"run": parent.id})
     if gone := {row["task_id"].partition("/")[0] for row in rows} - suite.subsets.keys():
         raise InputError(f"The suite {path} has no subset {min(gone)!r}, which the run has. Nothing was run.")
-    unnamed = [name for name, table in suite.subsets.items() if "scorer" not in table]
-    before = as_dict(own.get("subset_scorers"))
-    own["subset_scorers"] = {name: before[name] for name in unnamed if name in before}
+    judge_flags = [name for name in ("judge_model", "judge_prompt") if changes.get(name)]
+
+    def keeps(name: str, scorer: str) -> bool:
+        is_asked_for = changes.get("subset_scorers") or (judge_flags and scorer == "judge")
+        return name in suite.subsets and bool(is_asked_for or "scorer" not in suite.subsets[name])
+
+    own["subset_scorers"] = dict(each for each in as_dict(own.get("subset_scorers")).items() if keeps(*each))
     if changes.get("scorer") and changes.get("subset_scorers"):  # `--scorer` is then for the other subsets
         own["subset_scorers"] = dict.fromkeys(filter(suite.is_data, suite.subsets), changes["scorer"])
         changes = _without(changes, ["scorer"])
     config = resolved(configs_from(merged(own, changes) | {"kind": "eval"})[0])
+    for flag in judge_flags:
+        if not any(suite.config_of(name, config).is_given(flag) for name in suite.subsets):
+            raise InputError(f"--{flag.replace('_', '-')} has no effect, since no subset has a judge. Nothing was run.")
     return await SuiteRescorer.open(path, expanded(config, secrets), secrets), config
 
 
@@ -187,8 +194,9 @@ async def _current_tasks(engine: Rescorer | SuiteRescorer, first: Task) -> _Task
     if taskset is None or (
         type(taskset).tasks is not Taskset.tasks and not (taskset.endless and engine.config.num_tasks is None)
     ):
-        # Whether a task was chosen may depend on data that has been corrected since.
-        unchosen = {"task": None, "where": None, "num_tasks": None} if engine.config.chooses_tasks else {}
+        # Whether a task was chosen or drawn may depend on data that has been corrected since.
+        is_sample = engine.config.chooses_tasks or engine.config.shuffle or taskset is None
+        unchosen = {"task": None, "where": None, "num_tasks": None, "shuffle": False} if is_sample else {}
         async for task in planned_tasks(engine, engine.config.model_copy(update=unchosen)):
             found[row_prompt_hash(task)].append(task)
     elif isinstance(taskset, Scored):
@@ -206,14 +214,14 @@ def _updated_task(stored: Task, current: _TasksByPrompt) -> Task | None:
 def _run_fields(parent: Run, config: EvalConfig, changes: Mapping[str, Any], engine: Engine) -> dict[str, Any]:
     changed = {name: value for name, value in config.to_dict().items() if name in (*_SCORING, *changes)}
     prompts = {name: value for name, value in (parent.resolved or {}).items() if name == "prompts"}
+    is_native = isinstance(engine, Rescorer | SuiteRescorer)
     return {
         **parent.model_dump(include={"models", "provider", "environment", "kind"}),
         **engine.provenance(),
         "experiment": changes.get("experiment") or parent.experiment,
         "tags": config.tags,
-        "config": _without(parent.config, ["tags", *(_SCORING if isinstance(engine, Rescorer | SuiteRescorer) else ())])
-        | changed,
-        "resolved": ((engine.resolved_settings() if isinstance(engine, Rescorer) else {}) | prompts) or None,
+        "config": _without(parent.config, ["tags", *(_SCORING if is_native else ())]) | changed,
+        "resolved": ((engine.resolved_settings() if is_native else {}) | prompts) or None,
         "layout": "tree" if parent.layout == "tree" else "packed",
         **rescore_fields(parent.id),
     }
@@ -303,11 +311,11 @@ async def _rescore(
     async def work(live: LiveRun, current: _TasksByPrompt) -> Work:
         unmatched = 0
         for _, rows in groupby(keys, lambda row: (row["task_id"], row["model"])):
-            steps = defaultdict[int | None, list[Episode]](list)  # a group never spans training steps
+            groups = defaultdict[object, list[Episode]](list)  # a group never spans training steps or environments
             for episode in await asyncio.to_thread(_load, registry, live, [row["id"] for row in rows]):
-                steps[episode.step].append(episode)
+                groups[episode.step, episode.env and episode.env.id].append(episode)
             is_gone = False
-            for episodes in steps.values():
+            for episodes in groups.values():
                 task = _updated_task(episodes[0].task, current) or episodes[0].task
                 is_gone |= bool(current) and task is episodes[0].task
                 engine.queue[id(task)] = episodes

@@ -19,7 +19,19 @@ from ...registry import Registry
 from ...registry.catalog import RunName
 from ...registry.queries import Where, newest_labels
 from ...registry.recording import RunEditor, add_labels
-from ...registry.records import Amendment, Episode, Label, Message, Run, Secrets, Task, Trace, Usage, with_plain_markers
+from ...registry.records import (
+    Amendment,
+    Episode,
+    Label,
+    Message,
+    Run,
+    Secrets,
+    Task,
+    Trace,
+    Usage,
+    subset_scorings,
+    with_plain_markers,
+)
 from ..client import ChatModel, ModelPool
 from ..config.declarations import Rule
 from ..config.file import merged
@@ -111,6 +123,7 @@ async def score_run(
     record, secrets = await asyncio.to_thread(registry.get_run, run), Secrets()
     config = expanded(resolved(_config(record, settings)), secrets)
     taskset = Scored(config)
+    taskset.subset_answers = {subset: own.get("answers") for subset, own in subset_scorings(record).items()}
     judge = config.model if config.scorer == "judge" else None
     report = ScoreReport(run_id=record.id, name=name, scorer=str(config.scorer), judge=judge)
 

@@ -87,7 +87,8 @@ class Schedule:
         try:
             episodes = await self.engine.run(task, rollouts)
             for episode in episodes:  # after a resume this may be a later version than the run's
-                episode.env = self.engine.env
+                if self.engine.env.id or not (episode.env and episode.env.id):
+                    episode.env = self.engine.env
             outcome = await self._recorder.record(episodes, grouped=self.engine.scores_together(task))
             if isinstance(outcome, RunregError):
                 raise outcome

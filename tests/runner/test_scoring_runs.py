@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from runreg.registry import InputError, summarize
-from runreg.runner import Taskset, evaluate, rescore, reward
+from runreg.registry import InputError, RunFilter, compare, export_runs, leaderboard, report, summarize
+from runreg.runner import Taskset, evaluate, rescore, resume, reward
 
 from support import shared_fixtures
-from support.model_server import last_text
+from support.model_server import Raw, last_text
 
 WORKED = [{"question": f"So the answer is {n}.", "answer": f"1 + 1\n#### {n}"} for n in (1, 2, 3)]
 OPTIONS = [{"question": f"Answer: B\nWhich is {n}?", "choices": ["x", "y"], "answer": "B"} for n in (1, 2)]
@@ -207,3 +207,79 @@ def test_a_repeated_flag_keeps_the_last_and_warns(runs, server):
         *("--sampling.temperature", "--scorer", "--headers.X")
     ]
     assert (server.requests[0]["temperature"], "k2" in done.err) == (1, False)
+
+
+def test_a_rescore_stops_counting_once_its_run_has_gained_episodes(memory):
+    (run,) = evaluate("reverse-text", registry=memory, model="baseline/sloppy", num_tasks=5)
+    early = rescore(run, registry=memory)
+    run = resume(run, registry=memory, num_tasks=40)
+    rescore(early, registry=memory)
+    board = leaderboard(memory, "reverse-text")
+    assert (board.tasks, board.models[0].mean) == (40, pytest.approx(run.mean_reward))
+    assert any(run.id in note and "rescore" in note for note in board.notes)
+    assert [cell.run_ids for cell in report(memory, "reverse-text").cells] == [(run.id,)]
+    again = rescore(run, registry=memory)
+    board = leaderboard(memory, "reverse-text")
+    assert (board.models[0].run_ids, [note for note in board.notes if run.id in note]) == ((again.id,), [])
+
+
+def test_a_rescore_stops_counting_once_its_runs_errors_are_retried(run_eval, memory, server):
+    server.answer = lambda _: Raw(400, "no") if len(server.requests) == 1 else "x"
+    run, _ = run_eval("reverse-text", num_tasks=3, max_concurrent=1)
+    rescore(run, registry=memory)
+    resume(run, registry=memory)
+    assert leaderboard(memory, "reverse-text").tasks == 3
+
+
+def test_a_rescore_does_not_hide_that_its_run_is_unfinished(run_eval, memory):
+    run, _ = run_eval("reverse-text", max_concurrent=1, max_total_tokens=20)
+    rescore(run, registry=memory)
+    for where in (None, RunFilter(status="completed")):
+        for result in (leaderboard(memory, "reverse-text", where=where), report(memory, "reverse-text", where=where)):
+            assert any("1 run not completed" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("format", ["sft", "dpo"])
+def test_training_data_is_not_drawn_from_a_run_and_its_rescore_together(run_eval, memory, tmp_path, format):
+    run, _ = run_eval("reverse-text", num_tasks=2)
+    first, second = rescore(run, registry=memory), rescore(run, registry=memory)
+    for runs in ([run, first], [first, second]):
+        with pytest.raises(InputError, match=f"{runs[0].id} and {runs[1].id} hold the same rollouts"):
+            export_runs(memory, runs, tmp_path / "data.jsonl", format=format)
+    assert not (tmp_path / "data.jsonl").exists()
+    assert export_runs(memory, [run, first], tmp_path / "all.jsonl").rows == 4
+
+
+@pytest.mark.parametrize("taskset", ["rows.csv", "suite.toml"])
+def test_corrected_answers_count_in_the_rescore_of_a_shuffled_sample(run_eval, memory, tmp_path, taskset):
+    def write(answer):
+        rows = (f"say {number},{answer} {number}\n" for number in range(100))
+        (tmp_path / "rows.csv").write_text("question,answer\n" + "".join(rows))
+
+    write("wrong")
+    (tmp_path / "suite.toml").write_text('[subsets.a]\ntaskset = "rows.csv"\nshuffle = true\nnum_tasks = 20')
+    run, _ = run_eval(tmp_path / taskset, scorer="exact", num_tasks=10, shuffle=taskset == "rows.csv")
+    write("say")
+    again = rescore(run, registry=memory)
+    assert (run.mean_reward, again.mean_reward, again.episodes) == (0, 1, 10)
+
+
+def test_a_rescore_keeps_the_tasks_of_several_environments_apart(memory):
+    with memory.start_run("mixed", model="m") as run:
+        for env, answer in (("sums", "4"), ("cities", "Paris")):
+            messages = [{"role": "user", "content": env}, {"role": "assistant", "content": answer}]
+            run.record({"env": env, "task": {"id": "0", "answer": answer}, "traces": [{"messages": messages}]})
+    episodes = memory.episodes(rescore(run, registry=memory, scorer="exact"))
+    assert sorted((each.env.id, each.task.answer, each.reward) for each in episodes) == [
+        ("cities", "Paris", 1),
+        ("sums", "4", 1),
+    ]
+
+
+def test_a_gate_passes_over_a_rescore_that_its_run_has_outgrown(memory):
+    shared = {"registry": memory, "model": "baseline/careful", "tags": ["main"]}
+    (base,) = evaluate("reverse-text", num_tasks=5, **shared)
+    rescore(base, registry=memory, scorer="exact", tags=["main"])
+    resume(base, registry=memory, num_tasks=10)
+    (new,) = evaluate("reverse-text", num_tasks=10, **shared)
+    assert compare(memory, "tag:main", rescore(new, registry=memory, scorer="exact")).base.run_id == base.id

@@ -2,8 +2,8 @@
 
 import pytest
 
-from runreg.registry import InputError, summarize
-from runreg.runner import EvalConfig, evaluate, rescore, resume
+from runreg.registry import InputError, compare, leaderboard, summarize
+from runreg.runner import EvalConfig, evaluate, rescore, resume, score
 from runreg.runner.inputs.listing import inputs_of
 
 from support.model_server import Raw, last_text
@@ -107,6 +107,69 @@ def test_a_judge_is_given_only_to_the_subsets_that_use_one(run_eval, memory, ser
     )
     assert means(memory, run) == {"own": 0.5, "sums": 0.5, "words": 0}
     assert [request["seed"] for request in server.requests if request["model"] == "j"] == [1]
+
+
+@pytest.fixture
+def judged(server, suite):
+    """The suite file names the judge `j` for its subset `words`."""
+    server.answer = lambda request: "VERDICT: CORRECT" if request["model"] in ("j", "k") else last_text(request)
+    edit(suite, 'scorer = "includes"', 'scorer = "judge"\njudge_model = "j"')
+    return suite
+
+
+def test_models_are_ranked_by_the_judge_that_the_suite_file_names(run_eval, memory, judged):
+    first, second = (run_eval(judged, model=model)[0] for model in ("a", "b"))
+    again = rescore(second, registry=memory)
+    board = leaderboard(memory, "mixed")
+    assert [(entry.model, entry.rank) for entry in board.models] == [("a", 1), ("b", 1)]
+    assert "(judge j," in board.benchmarks[0].scoring
+    assert [compare(memory, first, other).cannot_gate for other in (second, again)] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        ('judge_model = "j"', 'judge_model = "k"', "judge k"),
+        ("num_tasks = 2", 'num_tasks = 2\nextract = "Say (.)"', "sums: extract Say (.)"),
+        ("num_tasks = 2", 'num_tasks = 2\nscorer = "judge"\njudge_model = "k"', "sums: judge k, words: judge j"),
+    ],
+)
+def test_another_scoring_in_the_suite_file_is_told_apart_until_a_rescore(run_eval, memory, judged, old, new, named):
+    before, _ = run_eval(judged)
+    edit(judged, old, new)
+    after, _ = run_eval(judged)
+    assert named in compare(memory, before, after).cannot_gate
+    assert compare(memory, rescore(before, registry=memory), after).cannot_gate is None
+
+
+def test_a_python_subsets_judge_is_part_of_the_scoring(run_eval, memory, suite):
+    suite.write_text(f'{SUITE}\n[subsets.solver]\ntaskset = "solver-judge"\nargs.size = 1\nagents.judge.model = "j"')
+    first, second = run_eval(suite)[0], run_eval(suite, model="j")[0]
+    other, _ = run_eval(suite, agents={"judge": {"model": "k"}})
+    assert compare(memory, first, second).cannot_gate is None
+    assert "solver: judge k" in compare(memory, first, other).cannot_gate
+
+
+def test_a_rescore_with_flags_changes_only_what_they_name(run_eval, memory, server, suite):
+    server.answer = lambda request: "VERDICT: CORRECT" if request["model"] in ("j", "k") else last_text(request)
+    run, _ = run_eval(suite)
+    with pytest.raises(InputError, match="--judge-model has no effect"):
+        rescore(run, registry=memory, judge_model="j")
+    judged = rescore(run, registry=memory, subset_scorers={"words": "judge"}, judge_model="j")
+    again = rescore(
+        rescore(judged, registry=memory, subset_scorers={"sums": "exact"}), registry=memory, judge_model="k"
+    )
+    assert (again.config["subset_scorers"], server.requests[-1]["model"]) == ({"sums": "exact", "words": "judge"}, "k")
+
+
+def test_a_later_metric_reads_answers_as_its_subset_does(run_eval, memory, server, suite):
+    row = '{"id": "w", "question": "Which?", "choices": ["x", "y", "z"], "answer": ["A", "C"]}'
+    (suite.parent / "data/words.jsonl").write_text(row)
+    suite.write_text('[subsets.words]\ntaskset = "data/words.jsonl"\nanswers = "any"')
+    server.answer = lambda _: "A"
+    run, _ = run_eval(suite)
+    score(run, registry=memory, name="again", scorer="choice")
+    assert [(each.reward, each.metrics["again"]) for each in memory.episodes(run)] == [(1, 1)]
 
 
 def test_a_resume_does_the_rest_unless_the_suite_has_changed(run_eval, memory, server, suite):

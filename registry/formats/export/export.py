@@ -10,7 +10,7 @@ from typing import BinaryIO, TypeVar, cast
 
 from ....layout import codec
 from ....layout.atomic import StrPath
-from ...catalog import HasId, RunName
+from ...catalog import HasId, RunName, original_run
 from ...errors import InputError
 from ...queries import Reader, Where
 from ...recording import ReadWriter
@@ -94,6 +94,8 @@ def export_runs(
     found = {run.id: run for run in map(registry.get_run, cast(Iterable[RunName], [runs] if is_one else runs))}
     if not found:
         raise InputError("Name at least one run to export. Nothing was written.")
+    if format in _FOR_TRAINING:
+        _require_distinct_rollouts(registry, found)
     choice = Choice(registry, list(found), conditions)
     report = ExportReport(
         format, list(found), reviewed=reviewed, corrected=choice.corrected, excluded_tasks=choice.excluded_tasks
@@ -118,6 +120,18 @@ def export_runs(
     elif output is not None:
         write(output)
     return report
+
+
+def _require_distinct_rollouts(registry: Reader, run_ids: Iterable[str]) -> None:
+    """Refuse a run beside its rescore. Each rollout would count twice, and pass `min_reward` by either grade."""
+    first_with: dict[str, str] = {}
+    with registry.store.read() as connection:
+        for run_id in run_ids:
+            if (other := first_with.setdefault(original_run(connection, run_id), run_id)) != run_id:
+                raise InputError(
+                    f"The runs {other} and {run_id} hold the same rollouts, since a rescore copies those of its run. "
+                    "Nothing was written. Name only the runs whose scores should count."
+                )
 
 
 def _opened(output: StrPath | BinaryIO) -> AbstractContextManager[BinaryIO]:
