@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import sqlalchemy as sa
-
 from ..catalog import original_run
 from ..errors import NotFoundError
 from ..queries import ExperimentRun, load_run
@@ -61,7 +59,7 @@ def read_parts(oldest_first: Sequence[ExperimentRun], only_model: str | None) ->
             outgrown += [original] * (1 == len(current) < len(loaded))
             loaded, is_unfinished = current, first.status != "completed"
         else:
-            is_unfinished = first.status != "completed" or _is_unfinished(first_run.connection, original)
+            is_unfinished = first.status != "completed" or _is_of_unfinished_run(first_run, original)
         parts += _parts_of(loaded, only_model, is_unfinished=is_unfinished)
     _join_renamed_environments(parts)
     notes = [f"Left out: {counted(unfinished, 'rescore')} that did not complete."] if unfinished else []
@@ -73,9 +71,9 @@ def read_parts(oldest_first: Sequence[ExperimentRun], only_model: str | None) ->
     return parts, notes
 
 
-def _is_unfinished(connection: sa.Connection, run_id: str) -> bool:
+def _is_of_unfinished_run(rescore: ExperimentRun, original: str) -> bool:
     try:
-        return load_run(connection, run_id).status != "completed"
+        return load_run(rescore.connection, original).status != "completed"
     except NotFoundError:  # a rescore outlives its run
         return False
 

@@ -80,7 +80,7 @@ def rescore(
         return run_to_end(rescore_run(opened, run, settings))
 
 
-def _without(settings: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+def _without(settings: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if name not in names}
 
 
