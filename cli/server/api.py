@@ -9,6 +9,7 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from ...layout import codec
+from ...layout.values import plain
 from ...registry import InputError, Registry, RunregError
 from ...registry.catalog import RunFilter, list_runs, parse_since
 from ...registry.queries import Reader, episodes_after, find_open_episode
@@ -194,7 +195,7 @@ def _add_labels(router: APIRouter, registry: Callable[[], Registry], secrets: Se
     @router.post("/episodes/{episode}/labels", response_model=list[Label])
     def label_episode(caller: CurrentCaller, episode: str, body: NewLabels) -> Response:
         """Label an episode of any owner, in the token's name, and return the labels that count."""
-        given = secrets.clean_record({"labels": body.labels, "note": body.note})
+        given = secrets.clean_record({"labels": plain(body.labels), "note": body.note})
         labels = registry().label(episode, **given, author=caller.name, remove=body.remove)
         return json_response([label.to_dict() for label in labels])
 

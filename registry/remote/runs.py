@@ -196,8 +196,9 @@ class RemoteRuns:
 
     def score(self, episode_id: str, rewards: Any, metrics: Any, result: Any) -> Episode:
         """Add scores to an episode, whether it is open or recorded."""
+        amendment = Amendment.parse(rewards, metrics, result)
         with suppress(EpisodeEndedError), self._open(episode_id) as (_, still_open), still_open.lock:
-            still_open.score(Amendment.parse(rewards, metrics, result), commit=True)
+            still_open.score(amendment, commit=True)
             return own_copy(still_open.whole())
         self._require_own_episode(episode_id)
         scores = self._secrets.clean_record({"rewards": rewards, "metrics": metrics, "result": result})

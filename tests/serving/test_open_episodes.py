@@ -1,5 +1,6 @@
 """Episodes that are recorded step by step over HTTP."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -56,6 +57,13 @@ def test_a_steps_reward_is_the_total_of_the_earlier_rewards_and_not_another(api)
     api.post(f"{path}/append", {"reward": 1}, expect=400)
     api.post(f"{path}/append", {"reward": 0.5})
     assert api.post(f"{path}/finish")["reward"] == 0.5
+
+
+def test_a_late_score_or_a_label_that_nests_too_deeply_is_refused(api):
+    path, deep = opened(api, api.start(model="m")), json.loads("[" * 700 + "]" * 700)
+    api.post(f"{path}/finish")
+    assert api.post(f"{path}/scores", {"result": deep}, expect=400)["field"] == "result"
+    api.post(f"{path}/labels", {"labels": {"cause": deep}}, expect=400)
 
 
 def test_a_step_that_is_sent_again_is_added_once_and_other_content_is_a_conflict(registry, api):
