@@ -56,7 +56,8 @@ def read_parts(oldest_first: Sequence[ExperimentRun], only_model: str | None) ->
         first_run, first = loaded[0]
         if first.id == original:
             current = [(run, record) for run, record in loaded if not has_outgrown(first, record)]
-            outgrown += [original] * (1 == len(current) < len(loaded))
+            if len(current) == 1 and len(loaded) > 1:  # the run has rescores, and has outgrown them all
+                outgrown.append(original)
             loaded, is_unfinished = current, first.status != "completed"
         else:
             is_unfinished = first.status != "completed" or _is_of_unfinished_run(first_run, original)

@@ -37,6 +37,6 @@ def copy_version(store: Store, version: CopiedVersion) -> bool:
             stage.add(version.blobs.chunks(sha256))
         stage.publish()
         journal.copy(saves)
-        if not is_here():  # only a save that is newer than the deletion outranks it
+        if not is_here():  # a deletion ends all older saves, so the version needs newer saves
             journal.add(lambda _: [save.model_copy(update={"id": sortable_id()}) for save in version.saves])
     return True

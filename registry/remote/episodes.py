@@ -10,7 +10,7 @@ from ...layout.values import as_dict
 from ..errors import ConflictError, InputError, NotFoundError
 from ..queries import run_of_episode, run_of_open_episode
 from ..recording import OpenEpisode, copy_trace
-from ..records import Call, Episode, Sent, Trace
+from ..records import LONE_REWARD, Call, Episode, Sent, Trace
 from ..store import Store
 
 _OPENING = "opening"  # no digest of a client's key is like it
@@ -55,8 +55,8 @@ def commit_addition(
     sent = None if key is None else Sent(key=_digest(key), digest=_digest([trace, artifacts, call, fields]))
     with episode.lock:
         if fields or call is not None:
-            is_repeat = sent and episode.repeated(sent, "key")
-            added = fields if is_repeat else _without_total(fields, episode.episode.traces[trace : trace + 1])
+            is_repeat, traces = sent and episode.repeated(sent, "key"), episode.episode.traces
+            added = _without_total(fields, traces[trace]) if trace < len(traces) and not is_repeat else fields
             adds.traces = [copy_trace({"finished_at": datetime.now(UTC)} | added)]
         try:
             return episode.append(adds, trace, call=None if call is None else _call(call), sent=sent)
@@ -64,13 +64,12 @@ def commit_addition(
             raise error.within("traces", 0) from None
 
 
-def _without_total(fields: dict[str, Any], so_far: list[Trace]) -> dict[str, Any]:
-    """Check a lone `reward` against the trace's earlier rewards, whose total it is, and leave it out of the step."""
-    for trace in so_far:
-        if "reward" in fields and not fields.get("rewards") and trace.rewards.keys() - {"reward"}:
-            copy_trace({"rewards": trace.rewards, "weights": trace.weights, "reward": fields["reward"]})
-            return {name: value for name, value in fields.items() if name != "reward"}
-    return fields
+def _without_total(fields: dict[str, Any], trace: Trace) -> dict[str, Any]:
+    """Leave out a step's `reward` that totals the trace's earlier rewards. Refuse a `reward` of another value."""
+    if "reward" not in fields or fields.get("rewards") or trace.rewards.keys() <= {LONE_REWARD}:
+        return fields
+    copy_trace({"rewards": trace.rewards, "weights": trace.weights, "reward": fields["reward"]})  # checks the total
+    return {name: value for name, value in fields.items() if name != "reward"}
 
 
 def _call(given: Any) -> Call:

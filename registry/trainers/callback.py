@@ -177,11 +177,11 @@ class RunregCallback(TrainerCallback):
     def on_log(self, args: Any, state: Any, control: Any, logs: Mapping[str, Any] | None = None, **parts: Any) -> None:
         self._trainer = _Trainer(args, state, parts["model"], parts.get("processing_class"))
         numbers = {name: value for name, value in (logs or {}).items() if _is_number(value)}
-        if self._step() != state.global_step:
-            numbers.pop("epoch", None)  # it is the last step's
+        if (step := self._step()) != state.global_step:
+            numbers.pop("epoch", None)  # the trainer logs the epoch of its last step
         if state.is_world_process_zero and numbers:
             with self._training_run() as run:
-                run.log(numbers, step=self._step())
+                run.log(numbers, step=step)
             self._warn_of_other_rewards(numbers)
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -280,7 +280,7 @@ class RunregCallback(TrainerCallback):
                 run.finish(ending.status if ending else "completed", error=ending and ending.error)
 
     def _step(self) -> int:
-        """Return the step whose weights the model has. After the training, the trainer may have loaded its best."""
+        """Return the step whose weights the model has. After the training, that may be the best checkpoint's step."""
         assert self._trainer is not None
         args, state = self._trainer.args, self._trainer.state
         if self._has_completed and args.load_best_model_at_end and state.best_model_checkpoint:

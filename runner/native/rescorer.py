@@ -59,7 +59,7 @@ class Rescorer(NativeEngine):
         episodes = [self._kept.copy(old) if keep else next(scored) for old, keep in zip(stored, is_kept, strict=True)]
         for new, old in zip(episodes, stored, strict=True):
             new.started_at, new.finished_at = old.started_at, old.finished_at
-            new.env = old.env  # it counts only in a run that has no one environment
+            new.env = old.env  # the schedule keeps this environment only if the run's environment has no id
         return episodes
 
     def _reads_marker(self, task: Task, episode: Episode) -> bool:

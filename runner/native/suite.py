@@ -204,7 +204,7 @@ class SuiteRescorer(SuiteEngine):
         subset = await super()._open_subset(name)
         assert isinstance(subset, Rescorer)
         subset.queue, subset.replaced_metrics = self.queue, (ANSWER_FOUND, *(subset.config.metric or ()))
-        if subset.config.shuffle:  # a corrected answer may give its task another id, and so another lot
+        if subset.config.shuffle:  # a shuffle draws by id, and a corrected answer may change a task's id
             subset.config = subset.config.model_copy(update={"shuffle": False, "num_tasks": None})
         return subset
 
